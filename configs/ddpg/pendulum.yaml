@@ -1,0 +1,8 @@
+# DDPG on Pendulum, in about a minute
+algo: ddpg
+total_steps: 20_000
+log_every: 1000
+eval_every: 5000
+eval_episodes: 10
+gamma: 0.98
+env.id: Pendulum-v1

@@ -1,0 +1,55 @@
+"""Learn intrinsic rewards by meta-gradient (LIRPG), beside the baselines that it is judged by."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lirpg import meta
+    from lirpg.agent import load
+    from lirpg.analysis.gradient_flow import check_gradients
+    from lirpg.config import load_config
+    from lirpg.errors import Interrupted, RunError, UsageError
+    from lirpg.learners.deterministic import invert_gradients
+    from lirpg.rewards import RewardSource
+    from lirpg.training import resume, train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Interrupted",
+    "RewardSource",
+    "RunError",
+    "UsageError",
+    "check_gradients",
+    "invert_gradients",
+    "load",
+    "load_config",
+    "meta",
+    "resume",
+    "train",
+]
+
+# Names are imported on first use, so that `lirpg --help` and `lirpg config` do not load torch.
+_HOMES = {
+    "Interrupted": "errors",
+    "RewardSource": "rewards",
+    "RunError": "errors",
+    "UsageError": "errors",
+    "check_gradients": "analysis.gradient_flow",
+    "invert_gradients": "learners.deterministic",
+    "load": "agent",
+    "load_config": "config",
+    "resume": "training",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "meta":
+        return importlib.import_module("lirpg.meta")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"lirpg.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'lirpg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

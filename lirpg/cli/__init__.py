@@ -1,0 +1,69 @@
+"""The `lirpg` command.
+
+Each subcommand is a module with a docstring, `configure(parser)` and `run(args)`. They import
+anything heavy inside `run`, so that `--help` stays quick.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from lirpg import __version__
+from lirpg.errors import Interrupted, RunError, UsageError, notify
+
+COMMANDS = (
+    "train",
+    "resume",
+    "eval",
+    "config",
+    "presets",
+    "check",
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="lirpg", description="Learn intrinsic rewards by meta-gradient.")
+    parser.add_argument("--version", action="version", version=f"lirpg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"lirpg.cli.{name}")
+        summary = str(module.__doc__).splitlines()[0]
+        command = commands.add_parser(
+            name, help=summary, description=module.__doc__, allow_abbrev=False
+        )
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    args, rest = parser.parse_known_args(arguments or ["--help"])
+    if "settings" in args:
+        args.settings = rest
+    elif rest:
+        commands.choices[args.command].error(f"unknown arguments: {' '.join(rest)}")
+    return args
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # `python -m lirpg` finds the user's modules in the current folder, so `lirpg` must too.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        args = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        return args.run(args) or 0
+    except UsageError as error:
+        notify(f"error: {error}")
+        return 2
+    except RunError as error:
+        if os.environ.get("LIRPG_TRACEBACK"):
+            raise
+        notify(f"error: {error}")
+        return 1
+    except KeyboardInterrupt as error:
+        notify(str(error) or "interrupted")
+        return 128 + (error.signal_number if isinstance(error, Interrupted) else 2)

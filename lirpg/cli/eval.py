@@ -1,0 +1,23 @@
+"""Play episodes with a saved agent, without exploration noise."""
+
+import argparse
+import statistics
+
+import lirpg
+from lirpg.cli.arguments import count
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="RUN", help="the run folder")
+    parser.add_argument("--episodes", type=count, default=10, metavar="N", help="default: 10")
+    parser.add_argument("--video", metavar="FILE", help="record the first one, as .mp4 or .gif")
+
+
+def run(args: argparse.Namespace) -> None:
+    episodes = lirpg.load(args.folder).evaluate(args.episodes, video=args.video)
+    returns, lengths = zip(*episodes, strict=True)
+    print(
+        f"mean return {statistics.fmean(returns):.2f}, "
+        f"standard deviation {statistics.pstdev(returns):.2f}, "
+        f"mean length {statistics.fmean(lengths):.1f}, over {len(returns)} episodes"
+    )

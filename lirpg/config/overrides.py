@@ -1,0 +1,106 @@
+"""Keys in their dotted form, and `--key=value` arguments."""
+
+import ast
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from lirpg.config.fields import Reference, Section, Text
+from lirpg.config.schema import Config
+from lirpg.config.yaml_io import parse_yaml
+from lirpg.errors import UsageError, suggest
+
+KWARGS = "env.kwargs"
+
+
+def _annotations(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _annotations(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field.annotation
+
+
+KEYS = dict(_annotations(Config))
+SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
+_TEXT_KEYS = {"preset"} | {k for k, v in KEYS.items() if v in (str, Text | None, Reference | None)}
+
+
+def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested or dotted keys as dotted ones. Each environment kwarg becomes a key of its own."""
+    flat: dict[str, Any] = {}
+    for key, value in _leaves(nested, ""):
+        if key in flat:
+            raise UsageError(f"duplicate key {key}: it is both nested and dotted. Keep one.")
+        flat[key] = value
+    return flat
+
+
+def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in nested.items():
+        key = f"{prefix}{name}"
+        if (key in SECTIONS or key == KWARGS) and (value is None or isinstance(value, Mapping)):
+            yield from _leaves(value or {}, f"{key}.")
+        else:
+            yield key, value
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        *parents, name = key.split(".")
+        place = nested
+        for parent in parents:
+            inner = place.get(parent)
+            place[parent] = dict(inner) if isinstance(inner, Mapping) else {}
+            place = place[parent]
+        place[name] = value
+    return nested
+
+
+def check_key(key: str) -> None:
+    if key in KEYS or key.startswith(f"{KWARGS}."):
+        return
+    if key in SECTIONS:
+        example = next(known for known in KEYS if known.startswith(f"{key}."))
+        raise UsageError(f"{key} is a section, not a value. Set one of its keys, like {example}.")
+    same_name = [known for known in KEYS if known.endswith(f".{key}")]
+    hint = f" Did you mean {' or '.join(same_name)}?" if same_name else suggest(key, KEYS)
+    raise UsageError(f"unknown key {key}.{hint or ' `lirpg config` lists the keys.'}")
+
+
+def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
+    """`--key=value` and `--key value`, as typed in a shell or sent by `wandb agent`."""
+    overrides: dict[str, Any] = {}
+    todo = list(arguments)
+    while todo:
+        argument = todo.pop(0)
+        key, equals, text = argument.removeprefix("--").partition("=")
+        if not argument.startswith("--"):
+            raise UsageError(f"unexpected argument {argument}. Write settings as --key=value.")
+        if not equals:
+            if not todo or todo[0].startswith("--"):
+                raise UsageError(f"{argument} needs a value, as in {argument}=VALUE.")
+            text = todo.pop(0)
+        if key in _TEXT_KEYS:  # a run named 1e5 or 007 keeps its name
+            overrides[key] = None if text in ("None", "null") else text
+        else:
+            overrides[key] = _parse_value(text)
+    return overrides
+
+
+def _parse_value(text: str) -> Any:
+    """A Python literal (wandb sends those), else YAML (`true`, `[a, b]`), else the text."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        pass
+    try:
+        value = parse_yaml(text)
+    except (yaml.YAMLError, ValueError):
+        return text
+    is_whole = text.startswith(("[", "{")) or (text.isalnum() and text != "")
+    return value if is_whole else text

@@ -1,0 +1,129 @@
+"""Reading and writing YAML, with YAML 1.2's scalars and with limits on what a file may hold."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lirpg.errors import UsageError
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 32
+MAX_VALUES = 100_000  # with aliases expanded
+
+_TAG = "tag:yaml.org,2002:"
+_SCALARS = {
+    "null": r"~|null|Null|NULL|None|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?[0-9]+(_[0-9]+)*",
+    "float": r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
+    r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+    "merge": r"<<",
+    "yesno": r"(?i:yes|no|on|off)",
+}
+
+
+class YesNo(str):
+    """An unquoted yes, no, on or off. YAML's versions disagree on it, so the key decides."""
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 (PyYAML's own extension point)
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise _error(f"it is nested more than {MAX_DEPTH} deep", self.peek_event())
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+for _name, _pattern in _SCALARS.items():
+    for _class in (_Loader, _Dumper):  # the dumper then quotes text that looks like one of these
+        _class.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)
+_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))  # 010 is ten, not eight
+_Loader.add_constructor(_TAG + "yesno", lambda _, node: YesNo(node.value))
+_Dumper.add_representer(YesNo, yaml.SafeDumper.represent_str)
+
+
+def _error(problem: str, where: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=where.start_mark)
+
+
+def _check_tree(root: yaml.Node) -> None:
+    """Refuse duplicate keys, and aliases that loop or multiply, before anything is built."""
+    todo, seen = [(root, 1)], 0
+    while todo:
+        node, depth = todo.pop()
+        seen += 1
+        if depth > MAX_DEPTH:
+            raise _error(f"it is nested more than {MAX_DEPTH} deep", node)
+        if seen > MAX_VALUES:
+            raise _error(f"it holds more than {MAX_VALUES:,} values", node)
+        if isinstance(node, yaml.SequenceNode):
+            todo += [(item, depth + 1) for item in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            lines: dict[str, int] = {}
+            for key, value in node.value:
+                if not isinstance(key, yaml.ScalarNode):
+                    raise _error("a key must be a plain word", key)
+                if key.value in lines:
+                    problem = f"duplicate key {key.value}, also on line {lines[key.value]}"
+                    raise _error(f"{problem}. Keep one", key)
+                lines[key.value] = key.start_mark.line + 1
+                todo.append((value, depth + 1))
+
+
+def parse_yaml(text: str | bytes) -> Any:
+    loader = _Loader(text)
+    root = loader.get_single_node()
+    if root is None:
+        return None
+    _check_tree(root)
+    return loader.construct_document(root)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The mapping in a file that a person may have typed."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}.") from error
+    if len(raw) > MAX_BYTES:
+        raise UsageError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Is it the right file?")
+    try:
+        data = parse_yaml(_decode(raw))
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " Use spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise UsageError(f"{path}{line}: {error.problem}.{hint}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        problem = str(error).splitlines()[0]
+        raise UsageError(f"{path} is not YAML text ({problem}). Save it as UTF-8.") from error
+    if not isinstance(data, dict):
+        raise UsageError(f"{path} must hold lines of 'key: value', with a space after the colon.")
+    return data
+
+
+def _decode(raw: bytes) -> str | bytes:
+    """PyYAML reads UTF-16 by its mark. What is not UTF-8 either came from a Windows editor."""
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252")
+
+
+def dump_yaml(data: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

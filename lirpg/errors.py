@@ -1,0 +1,55 @@
+"""The errors that a user is meant to read, and the one way to tell them something in passing."""
+
+import difflib
+import importlib
+import sys
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class UsageError(ValueError):
+    """Bad input, found before any work is done. The command line exits 2."""
+
+
+class RunError(RuntimeError):
+    """A run could not go on. Its last good checkpoint is kept. The command line exits 1."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped a run. The command line exits 128 plus the signal's number.
+
+    It is a KeyboardInterrupt so that `except Exception` in a loop over runs lets it through.
+    """
+
+    def __init__(self, message: str, signal_number: int = 2) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def notify(message: str) -> None:
+    """Say one line on standard error."""
+    print(f"lirpg: {message}", file=sys.stderr, flush=True)
+
+
+def describe(error: BaseException) -> str:
+    """Someone else's exception, on one line."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """' Did you mean X?' for the nearest known word, or nothing."""
+    by_lower = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UsageError(
+            f"{purpose} needs the '{extra}' extra ({describe(error)}). "
+            f'In a clone of lirpg, run: pip install ".[{extra}]"'
+        ) from error
