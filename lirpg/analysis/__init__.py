@@ -1,0 +1,1 @@
+"""Statistics, reports, reward inspection and gradient checks."""
