@@ -1,0 +1,90 @@
+"""The compact form of runs: JSON Lines, one run a line, small enough to commit."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import SoftFileLock, Timeout
+
+from lirpg.analysis.records import Record, check_version, make_record
+from lirpg.errors import UsageError, describe
+
+FORMAT = "lirpg-run"
+VERSION = 1
+SUFFIX = ".jsonl"
+
+
+def is_compact(path: Path) -> bool:
+    if path.suffix != SUFFIX or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return f'"{FORMAT}"'.encode() in file.read(65_536)
+
+
+def read_compact(path: Path) -> list[Record]:
+    return [record for record, _ in _read_lines(path)]
+
+
+def export(records: Iterable[Record], path: Path) -> int:
+    """Add runs to a compact file, and return how many it then holds.
+
+    What the file holds stays as it is, except an unfinished run that has since got further.
+    """
+    check_export_path(path)
+    # Two exports at once would each drop the other's runs. A soft lock leaves no file to commit.
+    lock = path.with_name(f".{path.name}.lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with SoftFileLock(lock, timeout=30):
+            lines = _merged(_read_lines(path) if path.exists() else [], records)
+            draft = path.with_name(f".{path.name}.draft")
+            draft.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+            draft.replace(path)
+    except Timeout as error:
+        raise UsageError(f"another export is writing {path}. If not, delete {lock}.") from error
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}.") from error
+    return len(lines)
+
+
+def check_export_path(path: Path) -> None:
+    if path.suffix != SUFFIX:
+        raise UsageError(f"--export takes a file name that ends in {SUFFIX}, not {path}.")
+
+
+def _merged(old: list[tuple[Record, str]], new: Iterable[Record]) -> list[str]:
+    entries = {record.fingerprint: (record, line) for record, line in old}
+    for record in new:
+        data = {"format": FORMAT, "format_version": VERSION} | record.model_dump()
+        entries.setdefault(record.fingerprint, (record, json.dumps(data, separators=(",", ":"))))
+    records = [record for record, _ in entries.values()]
+    return [line for record, line in entries.values() if not _overtaken(record, records)]
+
+
+def _overtaken(record: Record, others: list[Record]) -> bool:
+    return record.status != "finished" and any(
+        other.config == record.config and (other.status == "finished" or other.steps > record.steps)
+        for other in others
+    )
+
+
+def _read_lines(path: Path) -> list[tuple[Record, str]]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path} as exported runs ({describe(error)}).") from error
+    return [(_parse(text, f"{path}:{n}"), text) for n, text in enumerate(lines, 1) if text.strip()]
+
+
+def _parse(line: str, source: str) -> Record:
+    try:
+        data = json.loads(line)
+    except (ValueError, RecursionError):
+        data = None
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise UsageError(
+            f"{source} is not a run as `lirpg report --export` writes them. "
+            "Name another file, or remove that line if it is damaged."
+        )
+    check_version(data, VERSION, source)
+    return make_record(data, source)

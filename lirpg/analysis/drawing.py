@@ -1,0 +1,68 @@
+"""The look that all figures share, and saving them."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from lirpg.analysis.tables import printable
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, without the faint yellow.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
+FORMATS = ("png", "pdf")
+
+_STYLE: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e8e8e8",
+    "lines.linewidth": 1.3,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "text.parse_math": False,  # a $ in a name is a dollar sign
+    "pdf.fonttype": 42,  # conferences refuse the default, Type 3
+    "savefig.dpi": 200,
+}
+
+
+def file_names(figures: Iterable[str]) -> list[str]:
+    return [f"{name}.{extension}" for name in figures for extension in FORMATS]
+
+
+def render(drawers: Mapping[str, Callable[[], Figure]]) -> dict[str, bytes]:
+    """Each figure in each format, by file name, whatever the user's matplotlibrc says."""
+    files = {}
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        for name, draw in drawers.items():
+            figure = draw()
+            figure.draw_without_rendering()
+            figure.set_layout_engine("none")  # laying out again for each format is slow
+            for extension in FORMATS:
+                buffer = io.BytesIO()
+                undated = {"CreationDate": None} if extension == "pdf" else None
+                figure.savefig(buffer, format=extension, metadata=undated)
+                files[f"{name}.{extension}"] = buffer.getvalue()
+    return files
+
+
+def label(text: str, width: int) -> str:
+    """A user's text on at most four lines."""
+    lines = textwrap.wrap(printable(text), width, break_on_hyphens=False)
+    return "\n".join(lines if len(lines) <= 4 else [*lines[:2], "…", lines[-1]])
+
+
+def steps_axis(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set_xlim(left=0)

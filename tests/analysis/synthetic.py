@@ -1,0 +1,43 @@
+"""Run folders with chosen scores, and a way to read the report on them."""
+
+import csv
+import json
+from pathlib import Path
+
+from lirpg.analysis.comparison import Options, compare
+from lirpg.analysis.discovery import find_runs
+from lirpg.config import dump_yaml, flatten, load_config
+from lirpg.config.overrides import nest
+
+LIRPG = {"intrinsic.kind": "lirpg"}
+
+
+def write_run(root, score=1.0, settings=None, *, seed=0, edit=None, returns=None, **summary):
+    """A run of 1,000 steps. `edit` changes the flat config as another version of lirpg might."""
+    folder = Path(root) / f"run{len(list(Path(root).glob('run*'))):04}"
+    folder.mkdir(parents=True)
+    config = load_config(None, {"seed": seed, "total_steps": 1000} | (settings or {}))
+    flat = flatten(config.model_dump(exclude={"run_dir"}))
+    if edit:
+        edit(flat)
+    returns = [score] * 10 if returns is None else returns
+    length = 1000 // max(1, len(returns))
+    rows = [f"{(i + 1) * length},{value},{length}\n" for i, value in enumerate(returns)]
+    facts = {"format_version": 1, "status": "finished", "steps": 1000, "final_return": score}
+    (folder / "config.yaml").write_text(dump_yaml(nest(flat)), encoding="utf-8")
+    (folder / "episodes.csv").write_text("step,return,length\n" + "".join(rows))
+    (folder / "summary.json").write_text(json.dumps(facts | summary))
+    return folder
+
+
+def write_seeds(root, scores, settings=None, **more):
+    return [write_run(root, s, settings, seed=seed, **more) for seed, s in enumerate(scores)]
+
+
+def comparison_of(*paths, **options):
+    return compare(find_runs(paths)[0], Options(**options))
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
