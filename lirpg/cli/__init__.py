@@ -21,6 +21,9 @@ COMMANDS = (
     "config",
     "presets",
     "check",
+    "inspect",
+    "sweep",
+    "report",
 )
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lirpg.errors import UsageError, describe
+from lirpg.errors import UsageError, describe, suggest
 
 # Objects handed over from Python. Lambdas and local classes can be found in no other way.
 _GIVEN: dict[str, Any] = {}
@@ -35,6 +35,21 @@ def resolve(reference: str, key: str, base: type | None = None) -> Any:
     return found
 
 
+def import_module(module: str, key: str) -> Any:
+    # No environment or network lives there, and a config from elsewhere could name os:system.
+    if module.partition(".")[0] in sys.stdlib_module_names:
+        raise UsageError(f"{key}: {module} is in the standard library. Name your own code.")
+    try:
+        return importlib.import_module(module)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"{key}: cannot import {module} ({describe(error)}). "
+            "The module must be installed, on PYTHONPATH or in the current folder."
+        ) from error
+
+
 def _import(reference: str, key: str) -> Any:
     module, _, path = reference.partition(":")
     if "<" in path:
@@ -42,20 +57,12 @@ def _import(reference: str, key: str) -> Any:
             f"{key}: {reference} existed only in the process that started the run. "
             "Define it at the top level of a module, and name it in the run's config.yaml."
         )
-    try:
-        found = importlib.import_module(module)
-        for attribute in path.split("."):
-            found = getattr(found, attribute)
-    except UsageError:
-        raise
-    except Exception as error:
-        raise UsageError(
-            f"{key}: cannot load {reference} ({describe(error)}). "
-            "The module must be installed, on PYTHONPATH or in the current folder."
-        ) from error
-    # No environment or network lives there, and a config from elsewhere could name os:system.
-    homes = {module, getattr(found, "__module__", None) or module}
-    if any(home.partition(".")[0] in sys.stdlib_module_names for home in homes):
+    found = import_module(module, key)
+    for attribute in path.split("."):
+        if not hasattr(found, attribute):
+            raise UsageError(f"{key}: {module} has no {path}.{suggest(attribute, dir(found))}")
+        found = getattr(found, attribute)
+    if str(getattr(found, "__module__", "")).partition(".")[0] in sys.stdlib_module_names:
         raise UsageError(f"{key}: {reference} is in the standard library. Name your own code.")
     return found
 

@@ -133,12 +133,17 @@ class Intrinsic(Section):
     extrinsic_weight: Real = 1.0
     network: Reference | None = None
     source: Reference | None = None
+    load_from: Text | None = None
+    frozen: bool = True
     lr: Positive = 1e-3
     hash_bits: Annotated[Count, Field(le=62)] = 32
 
     @model_validator(mode="after")
     def _defaults_of_kind(self) -> Self:
-        for key, default in zip(("weight", "extrinsic_weight"), _WEIGHTS[self.kind], strict=True):
+        if self.load_from and self.kind == "none":
+            self.kind = "lirpg"
+        weights = (1.0, 0.0) if self.load_from else _WEIGHTS[self.kind]
+        for key, default in zip(("weight", "extrinsic_weight"), weights, strict=True):
             if key not in self.model_fields_set:
                 setattr(self, key, default)
         return self
@@ -147,6 +152,8 @@ class Intrinsic(Section):
 class Meta(Section):
     lr: Positive = 1e-4
     reward_every: Count = 1
+    unroll: Count = 1
+    outer_data: Literal["same", "held_out"] = "same"
     value_coef: NonNegative = 0.5
     gamma: Fraction | None = None
     gae_lambda: Fraction | None = None
@@ -196,6 +203,11 @@ class Config(Section):
         return self.algo in ("ddpg", "td3")
 
     @property
+    def learns_by_meta_gradient(self) -> bool:
+        intrinsic = self.intrinsic
+        return intrinsic.kind == "lirpg" and not (intrinsic.load_from and intrinsic.frozen)
+
+    @property
     def on_policy(self) -> OnPolicy:
         """The section of A2C or PPO, whichever is in use."""
         return self.a2c if self.algo == "a2c" else self.ppo
@@ -232,7 +244,7 @@ class Config(Section):
                 "intrinsic.extrinsic_weight is 0 and no intrinsic reward has any weight, "
                 "so there is nothing to learn from. Set intrinsic.extrinsic_weight=1"
             )
-        if (kind == "custom") != (intrinsic.source is not None):
+        if (kind == "custom") != (intrinsic.source is not None) and not intrinsic.load_from:
             raise ValueError(
                 "intrinsic.kind=custom and intrinsic.source=module:Class go together. Set both"
             )
@@ -241,9 +253,26 @@ class Config(Section):
                 f"intrinsic.kind={kind} has no use for intrinsic.network. "
                 "Remove it, or set intrinsic.kind to lirpg or redistribute"
             )
-        if kind == "lirpg" and self.off_policy:
+        if intrinsic.load_from and intrinsic.weight == 0:
             raise ValueError(
-                f"intrinsic.kind=lirpg needs algo a2c or ppo. With {self.algo}, "
-                "set intrinsic.kind to none, constant, count, rnd or redistribute"
+                "intrinsic.weight is 0, so the reward of intrinsic.load_from would go unused. "
+                "Set intrinsic.weight=1"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _unroll_is_possible(self) -> Self:
+        if self.algo != "ppo" or not self.learns_by_meta_gradient:
+            return self
+        minibatches = self.env.num_envs * self.ppo.rollout_steps // self.ppo.minibatch_size
+        if self.meta.unroll > minibatches * self.ppo.epochs:
+            raise ValueError(
+                f"meta.unroll is {self.meta.unroll}, but PPO takes only "
+                f"{minibatches * self.ppo.epochs} steps on a rollout. Lower it"
+            )
+        if self.meta.outer_data == "held_out" and self.meta.unroll >= minibatches:
+            raise ValueError(
+                f"meta.outer_data=held_out needs more than meta.unroll = {self.meta.unroll} "
+                f"minibatches in a rollout, and there are {minibatches}. Lower ppo.minibatch_size"
             )
         return self

@@ -46,6 +46,8 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     ignored |= {key for key, kinds in _USED_ONLY_BY_KINDS.items() if kind not in kinds}
     if kind == "none":
         ignored.add("intrinsic.weight")
+    if not flat.get("intrinsic.load_from"):
+        ignored.add("intrinsic.frozen")
     return {k: v for k, v in flat.items() if not {k, k.partition(".")[0]} & ignored}
 
 

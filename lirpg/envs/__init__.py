@@ -1,0 +1,1 @@
+"""From a gymnasium environment to batches of transitions."""

@@ -1,0 +1,149 @@
+"""The wrapper between a user's environment and the trainer."""
+
+import math
+import zlib
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from lirpg import seeding
+from lirpg.config.schema import Env
+from lirpg.envs.spaces import Spaces
+from lirpg.errors import RunError, describe
+
+# Past this, an episode's actions are no longer kept, so an endless one cannot fill the memory.
+MAX_REPLAY_STEPS = 200_000
+
+
+def guarded_reset(env: gym.Env, name: str, seed: int) -> Any:
+    try:
+        result = env.reset(seed=seed)
+    except Exception as error:
+        raise RunError(f"{name} raised {describe(error)} in reset(seed=...).") from error
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise RunError(f"reset() of {name} must return (observation, info), as in gymnasium.")
+    return result
+
+
+def guarded_step(env: gym.Env, name: str, action: Any) -> tuple[Any, float, bool, bool, Any]:
+    try:
+        result = env.step(action)
+    except Exception as error:
+        raise RunError(f"{name} raised {describe(error)} in step().") from error
+    try:
+        obs, reward, terminated, truncated, info = result
+        reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
+        terminated, truncated = bool(terminated), bool(truncated)
+    except (TypeError, ValueError) as error:
+        raise RunError(
+            f"step() of {name} must return (observation, one reward, terminated, truncated, "
+            f"info), as in gymnasium ({describe(error)})."
+        ) from error
+    if not math.isfinite(reward):
+        raise RunError(f"{name} returned a reward of {reward}.")
+    return obs, reward, terminated, truncated, info
+
+
+def guarded_encode(spaces: Spaces, name: str, obs: Any) -> np.ndarray:
+    try:
+        encoded = spaces.encode(obs)[0]
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
+        raise RunError(
+            f"{name} returned an observation that does not fit its observation_space "
+            f"({describe(error)})."
+        ) from error
+    if not spaces.bytes and np.count_nonzero(np.isfinite(encoded)) < encoded.size:
+        raise RunError(f"{name} returned an observation with a NaN or an infinity in it.")
+    return encoded
+
+
+class Adapter(gym.Wrapper):
+    """Encodes and checks observations, and can return to the middle of an episode.
+
+    Each episode has its own seed, so its seed and actions determine it. Replaying them is exact
+    where pickling is not: a pickled MuJoCo or Atari environment comes back reset.
+
+    A fault travels as `info["fault"]`, because gymnasium prints a traceback for an exception in
+    a subprocess.
+    """
+
+    def __init__(self, env: gym.Env, spaces: Spaces, settings: Env, seed: int, index: int) -> None:
+        super().__init__(env)
+        self.spaces, self.settings, self.seed, self.index = spaces, settings, seed, index
+        high = 255 if spaces.bytes else np.inf
+        low = 0 if spaces.bytes else -np.inf
+        self.observation_space = gym.spaces.Box(low, high, spaces.obs.shape, spaces.obs_dtype.type)
+        self.metadata = {}
+        self.error: RunError | None = None
+        self._episode = -1
+        self._obs = np.zeros(spaces.obs.shape, spaces.obs_dtype)
+
+    def reset(self, **_: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        self._episode += 1
+        self._actions = bytearray()
+        self._steps, self._return = 0, 0.0
+        seed = seeding.integer(self.seed, "env", self.index, self._episode)
+        try:
+            obs, info = guarded_reset(self.env, self.settings.id, seed)
+            self._obs = guarded_encode(self.spaces, self.settings.id, obs)
+            if self.settings.terminal_on_life_loss and "lives" not in info:
+                raise RunError(
+                    f"env.terminal_on_life_loss needs info['lives'], which {self.settings.id} "
+                    "does not give. Turn it off."
+                )
+        except RunError as error:
+            return self._obs, self._fault(error)
+        self._lives = info.get("lives")
+        return self._obs, {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if self._steps < MAX_REPLAY_STEPS:
+            self._actions += action.tobytes()
+        self._steps += 1
+        # A plain int is what people compare and index with.
+        action = action.item() if isinstance(action, np.integer) else action
+        try:
+            obs, reward, terminated, truncated, info = guarded_step(
+                self.env, self.settings.id, action
+            )
+            self._obs = guarded_encode(self.spaces, self.settings.id, obs)
+        except RunError as error:
+            return self._obs, 0.0, False, False, self._fault(error)
+        self._return += reward
+        news = {}
+        if self.settings.terminal_on_life_loss:
+            if info["lives"] < self._lives:
+                news["life_lost"] = True
+            self._lives = info["lives"]
+        return self._obs, reward, terminated, truncated, news
+
+    def _fault(self, error: RunError) -> dict[str, Any]:
+        self.error = error
+        return {"fault": str(error)}
+
+    def _fingerprint(self) -> list[Any]:
+        return [self._steps, self._return, zlib.crc32(self._obs.tobytes())]
+
+    def snapshot(self) -> dict[str, Any]:
+        actions = np.frombuffer(bytes(self._actions), np.uint8).copy()
+        return {"episode": self._episode, "actions": actions, "fingerprint": self._fingerprint()}
+
+    def restore(self, snapshots: list[dict[str, Any]]) -> tuple[np.ndarray, bool]:
+        """The observation to go on from, and whether it is the one that was left."""
+        saved, space = snapshots[self.index], self.spaces.action_space
+        self._episode = saved["episode"] - 1
+        _, info = self.reset()
+        stopped = "fault" in info
+        actions = np.frombuffer(saved["actions"].tobytes(), space.dtype)
+        for action in actions.reshape(-1, *(space.shape or ())).copy():
+            if stopped:
+                break
+            _, _, terminated, truncated, info = self.step(action)
+            stopped = terminated or truncated or "fault" in info
+        if not stopped and self._fingerprint() == saved["fingerprint"]:
+            return self._obs, True
+        obs, info = self.reset()
+        if "fault" in info:
+            raise RunError(info["fault"])
+        return obs, False

@@ -1,0 +1,59 @@
+"""Running statistics of observations and returns."""
+
+from typing import Any
+
+import numpy as np
+
+CLIP = 10.0
+
+
+class RunningMoments:
+    """The mean and variance of all rows so far, merged by the formula of Chan et al. (1979)."""
+
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        self.count, self.mean, self.var = 0, np.zeros(shape), np.ones(shape)
+
+    def update(self, rows: np.ndarray) -> None:
+        rows = rows.astype(np.float64)
+        self.count += len(rows)
+        share, shift = len(rows) / self.count, rows.mean(0) - self.mean
+        self.var = (1 - share) * self.var + share * (rows.var(0) + (1 - share) * shift**2)
+        self.mean = self.mean + share * shift
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"count": self.count, "mean": np.array(self.mean), "var": np.array(self.var)}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.count, self.mean, self.var = saved["count"], saved["mean"].copy(), saved["var"].copy()
+
+
+class Normalizer:
+    """(obs − mean) / deviation, clipped at 10. Only `update` changes the statistics."""
+
+    def __init__(self, shape: tuple[int, ...], enabled: bool) -> None:
+        self.enabled = enabled
+        self.moments = RunningMoments(shape if enabled else ())
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._mean = self.moments.mean.astype(np.float32)
+        self._scale = ((self.moments.var + 1e-8) ** -0.5).astype(np.float32)
+
+    def __call__(self, obs: np.ndarray) -> np.ndarray:
+        if not self.enabled:
+            return obs
+        scaled = (obs - self._mean) * self._scale
+        return np.minimum(np.maximum(scaled, -CLIP, out=scaled), CLIP, out=scaled)
+
+    def update(self, obs: np.ndarray) -> None:
+        if self.enabled:
+            self.moments.update(obs.reshape(-1, *self._mean.shape))
+            self._refresh()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"enabled": self.enabled, **self.moments.state_dict()}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.enabled = saved["enabled"]
+        self.moments.load_state_dict(saved)
+        self._refresh()

@@ -1,0 +1,209 @@
+"""Between an environment's own spaces and the arrays that networks take and give."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flatdim
+
+from lirpg.errors import UsageError
+
+_LEAVES = (Box, Discrete, MultiDiscrete, MultiBinary)
+
+
+class Spaces:
+    """`obs` and `action` describe what networks see. The two `_space`s are the environment's.
+
+    A Box observation keeps its shape, and any other is flattened, with one-hot codes for its
+    discrete parts. Discrete actions count from 0. Box actions are flat and, with `rescale`,
+    [−1, 1] spans each finite pair of bounds.
+    """
+
+    def __init__(self, observation_space: Space, action_space: Space, rescale: bool) -> None:
+        _check_observations(observation_space, "the observation space")
+        if not isinstance(action_space, _LEAVES):
+            raise UsageError(
+                f"the action space is a {type(action_space).__name__}, and lirpg takes Box, "
+                "Discrete, MultiDiscrete and MultiBinary. Convert it with a wrapper (env.wrappers)."
+            )
+        self.observation_space, self.action_space = observation_space, action_space
+        self.rescale = rescale
+        self.bytes = _is_byte_image(observation_space)
+        self.obs = self._network_obs()
+        self.obs_dtype = np.dtype(np.uint8 if self.bytes else np.float32)
+        self.continuous = isinstance(action_space, Box)
+        self.action = self._network_action()
+        self.action_dtype = np.dtype(np.float32 if self.continuous else np.int64)
+
+    def _network_obs(self) -> Box:
+        space = self.observation_space
+        if not isinstance(space, Box):
+            return Box(-np.inf, np.inf, (flatdim(space),), np.float32)
+        if self.bytes:
+            return Box(0, 1, space.shape, np.float32)
+        with np.errstate(over="ignore"):
+            low, high = (np.atleast_1d(x).astype(np.float32) for x in (space.low, space.high))
+        return Box(low, high, dtype=np.float32)
+
+    def _network_action(self) -> Space:
+        space = self.action_space
+        if isinstance(space, Discrete):
+            return Discrete(int(space.n))
+        if isinstance(space, MultiDiscrete):
+            return MultiDiscrete(space.nvec.ravel())
+        if not isinstance(space, Box):
+            return MultiDiscrete(np.full(math.prod(space.shape or ()), 2))
+        self._low, self._high = (x.ravel().astype(np.float64) for x in (space.low, space.high))
+        # The largest float32 is a common way to write "no bound".
+        self.bounded = (self._low > -1e30) & (self._high < 1e30)
+        scaled = self.bounded & self.rescale
+        low, high = np.where(scaled, self._low, -1), np.where(scaled, self._high, 1)
+        self._centre, self._half = (high + low) / 2, (high - low) / 2
+        self._plain = not self._centre.any() and bool((self._half == 1).all())
+        ends = np.where(scaled, -1, self._low), np.where(scaled, 1, self._high)
+        with np.errstate(over="ignore"):
+            return Box(ends[0].astype(np.float32), ends[1].astype(np.float32), dtype=np.float32)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether observations are measurements, rather than pixels, grids or one-hot codes."""
+        return any(
+            isinstance(leaf, Box) and len(leaf.shape) < 3 and leaf.dtype != bool
+            for leaf in _leaves(self.observation_space)
+        )
+
+    def encode(self, obs: Any, rows: int = 1) -> np.ndarray:
+        """A new array [rows, ...], so an environment is free to reuse its own."""
+        if not isinstance(self.observation_space, Box):
+            return _features(self.observation_space, obs, rows)
+        return np.array(obs, self.obs_dtype).reshape(rows, *self.obs.shape)
+
+    def rows(self, obs: Any) -> int | None:
+        """The size of a batch of observations, or None for a single one."""
+        space = self.observation_space
+        while isinstance(space, Dict | Tuple):
+            key: Any = next(iter(space.keys())) if isinstance(space, Dict) else 0
+            space, obs = space[key], obs[key]
+        shape, single = np.shape(obs), space.shape or ()
+        if shape != single and shape[1:] != single:
+            raise ValueError(f"its shape is {shape}, not {single} or a batch of that")
+        return None if shape == single else shape[0]
+
+    def zero_actions(self, *rows: int) -> np.ndarray:
+        return np.zeros((*rows, *(self.action.shape or ())), self.action_dtype)
+
+    def decode_actions(self, action: np.ndarray) -> np.ndarray:
+        """The environment's actions, from a batch of the policy's."""
+        space: Any = self.action_space
+        if not self.continuous:
+            action = action.reshape(len(action), *space.shape) + getattr(space, "start", 0)
+            return action.astype(space.dtype)
+        if not self._plain:
+            action = self._centre + self._half * action
+        action = np.minimum(np.maximum(action, self._low), self._high)
+        if space.dtype.kind != "f":
+            action = action.round()
+        return action.astype(space.dtype).reshape(len(action), *space.shape)
+
+    def encode_actions(self, action: Any, rows: int) -> np.ndarray:
+        """The policy's actions, from a batch of the environment's."""
+        space: Any = self.action_space
+        action = np.asarray(action).reshape(rows, *space.shape)
+        if self.continuous:
+            half = np.where(self._half == 0, 1, self._half)
+            return ((action.reshape(rows, -1) - self._centre) / half).astype(np.float32)
+        index = _indices(self.action, action - getattr(space, "start", 0), rows)
+        return index.reshape(rows, *(self.action.shape or ()))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "observation_space": _describe(self.observation_space),
+            "action_space": _describe(self.action_space),
+            "rescale": self.rescale,
+        }
+
+    @classmethod
+    def from_state_dict(cls, saved: dict[str, Any]) -> "Spaces":
+        observation_space, action_space = saved["observation_space"], saved["action_space"]
+        return cls(_space(observation_space), _space(action_space), saved["rescale"])
+
+
+def _is_byte_image(space: Space) -> bool:
+    if not isinstance(space, Box):
+        return False
+    return space.dtype == np.uint8 and len(space.shape) >= 2 and bool(space.high.max() == 255)
+
+
+def _leaves(space: Space) -> list[Space]:
+    if isinstance(space, Dict | Tuple):
+        parts = space.values() if isinstance(space, Dict) else space
+        return [leaf for part in parts for leaf in _leaves(part)]
+    return [space]
+
+
+def _check_observations(space: Space, name: str) -> None:
+    if isinstance(space, Dict | Tuple) and len(space):
+        for key, part in space.items() if isinstance(space, Dict) else enumerate(space):
+            _check_observations(part, f"{name}[{key!r}]")
+    elif not isinstance(space, _LEAVES):
+        kind = type(space)
+        raise UsageError(
+            f"{name} is a {kind.__module__.partition('.')[0]} {kind.__name__}, and lirpg takes "
+            "gymnasium's Box, Discrete, MultiDiscrete and MultiBinary, and Dict and Tuple of "
+            "them. Convert or drop it with a wrapper (env.wrappers)."
+        )
+
+
+def _counts(space: Any) -> np.ndarray:
+    return np.ravel(space.n if isinstance(space, Discrete) else space.nvec).astype(np.int64)
+
+
+def _indices(space: Any, value: Any, rows: int) -> np.ndarray:
+    counts = _counts(space)
+    index = np.asarray(value).reshape(rows, len(counts)) - np.ravel(space.start)
+    if not ((index >= 0) & (index < counts)).all():
+        raise ValueError(f"a value lies outside {space}")
+    return index.astype(np.int64)
+
+
+def _features(space: Space, value: Any, rows: int) -> np.ndarray:
+    if isinstance(space, Dict | Tuple):
+        parts = space.items() if isinstance(space, Dict) else enumerate(space)
+        return np.concatenate([_features(part, value[key], rows) for key, part in parts], axis=1)
+    if isinstance(space, Discrete | MultiDiscrete):
+        counts = _counts(space)
+        codes = np.zeros((rows, counts.sum()), np.float32)
+        np.put_along_axis(codes, _indices(space, value, rows) + counts.cumsum() - counts, 1, 1)
+        return codes
+    flat = np.array(value, np.float32).reshape(rows, flatdim(space))
+    return flat / 255 if _is_byte_image(space) else flat
+
+
+def _describe(space: Any) -> tuple[Any, ...]:
+    if isinstance(space, Dict):
+        return "Dict", [(key, _describe(part)) for key, part in space.items()]
+    if isinstance(space, Tuple):
+        return "Tuple", [_describe(part) for part in space]
+    if isinstance(space, Box):
+        return "Box", np.array(space.low), np.array(space.high), space.dtype.name
+    if isinstance(space, Discrete):
+        return "Discrete", int(space.n), int(space.start)
+    if isinstance(space, MultiDiscrete):
+        return "MultiDiscrete", space.nvec, space.start, space.dtype.name
+    return "MultiBinary", space.n
+
+
+def _space(description: tuple[Any, ...]) -> Space:
+    match description:
+        case "Dict", parts:
+            return Dict([(key, _space(part)) for key, part in parts])
+        case "Tuple", parts:
+            return Tuple([_space(part) for part in parts])
+        case "Box", low, high, dtype:
+            return Box(low, high, low.shape, np.dtype(dtype).type)
+        case "Discrete", count, start:
+            return Discrete(count, start=start)
+        case "MultiDiscrete", counts, start, dtype:
+            return MultiDiscrete(counts, dtype, start=start)
+    return MultiBinary(description[1])

@@ -1,0 +1,1 @@
+"""The built-in networks, and the slots that take a user's own."""

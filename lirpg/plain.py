@@ -1,0 +1,56 @@
+"""State as the few types that `torch.load(weights_only=True)` opens, and back."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+
+_TAG = "__lirpg__"
+
+
+def pack(value: Any) -> Any:
+    """Raises TypeError for an object that only a pickle could hold."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        return value
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, np.ndarray):
+        return {_TAG: "array", "value": torch.from_numpy(np.require(value, requirements="CW"))}
+    if isinstance(value, np.random.Generator):
+        return {_TAG: "generator", "value": pack(value.bit_generator.state)}
+    if isinstance(value, set):
+        return {_TAG: "set", "value": [pack(item) for item in value]}
+    if isinstance(value, deque):
+        return {_TAG: "deque", "value": [pack(item) for item in value], "limit": value.maxlen}
+    if isinstance(value, dict):
+        return {pack(key): pack(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [pack(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(pack(item) for item in value)
+    raise TypeError(f"a {type(value).__name__} is not plain data")
+
+
+def unpack(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(unpack(item) for item in value)
+    if not isinstance(value, dict):
+        return value
+    match value.get(_TAG):
+        case "array":
+            return value["value"].numpy()
+        case "generator":
+            state = unpack(value["value"])
+            kinds = {"PCG64": np.random.PCG64, "MT19937": np.random.MT19937}
+            kinds |= {"PCG64DXSM": np.random.PCG64DXSM, "Philox": np.random.Philox}
+            bits = kinds.get(state["bit_generator"], np.random.SFC64)()
+            bits.state = state
+            return np.random.Generator(bits)
+        case "set":
+            return set(unpack(value["value"]))
+        case "deque":
+            return deque(unpack(value["value"]), value["limit"])
+    return {key: unpack(item) for key, item in value.items()}

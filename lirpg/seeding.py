@@ -1,0 +1,59 @@
+"""Random streams. All derive from the run's seed, and no two seeds share one."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+# A stream's place here is its key, so new ones go at the end.
+_STREAMS = ("global", "env", "eval", "agent", "actions", "batches", "reward", "outer", "predict")
+
+
+def _sequence(seed: int, stream: str, *path: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed, spawn_key=(_STREAMS.index(stream), *path))
+
+
+def generator(seed: int, stream: str, *path: int) -> np.random.Generator:
+    return np.random.default_rng(_sequence(seed, stream, *path))
+
+
+def integer(seed: int, stream: str, *path: int) -> int:
+    """A 32-bit seed, the widest that `np.random.seed` in a user's environment accepts."""
+    return int(_sequence(seed, stream, *path).generate_state(1)[0])
+
+
+@contextmanager
+def torch_stream(seed: int, stream: str, *path: int) -> Iterator[None]:
+    """Initialise a network from its own stream, so that adding one changes no other."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(integer(seed, stream, *path))
+        yield
+
+
+def seed_globals(seed: int, *path: int) -> None:
+    """Seed the generators that users' own code reaches for. Ours never does."""
+    random.seed(integer(seed, "global", 0, *path))
+    np.random.seed(integer(seed, "global", 1, *path))
+    torch.default_generator.manual_seed(integer(seed, "global", 2, *path))
+
+
+def global_state() -> list[Any]:
+    return [random.getstate(), np.random.get_state(), torch.get_rng_state()]
+
+
+def set_global_state(state: list[Any]) -> None:
+    random.setstate(state[0])
+    np.random.set_state(state[1])
+    torch.set_rng_state(state[2])
+
+
+@contextmanager
+def globals_kept() -> Iterator[None]:
+    state = global_state()
+    try:
+        yield
+    finally:
+        set_global_state(state)
