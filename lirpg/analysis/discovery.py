@@ -27,12 +27,13 @@ def find_runs(paths: Iterable[Path]) -> tuple[list[Record], list[str]]:
 
     records: list[Record] = []
     damaged: list[str] = []
+    configs: dict[bytes, dict] = {}
     for place in places:
         if not place.is_dir():
             records += read_compact(place)
             continue
         try:
-            records.append(read_folder(place))
+            records.append(read_folder(place, configs))
         except UsageError as error:
             damaged.append(str(error))
     if not records:

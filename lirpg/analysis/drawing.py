@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from lirpg.analysis.tables import printable
@@ -46,8 +47,7 @@ def render(drawers: Mapping[str, Callable[[], Figure]]) -> dict[str, bytes]:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         for name, draw in drawers.items():
             figure = draw()
-            figure.draw_without_rendering()
-            figure.set_layout_engine("none")  # laying out again for each format is slow
+            _fix_layout(figure)
             for extension in FORMATS:
                 buffer = io.BytesIO()
                 undated = {"CreationDate": None} if extension == "pdf" else None
@@ -56,9 +56,20 @@ def render(drawers: Mapping[str, Callable[[], Figure]]) -> dict[str, bytes]:
     return files
 
 
+def _fix_layout(figure: Figure) -> None:
+    """While a figure has a layout engine, each save lays it out again and draws it twice."""
+    ConstrainedLayoutEngine().execute(figure)
+    with style.context({"figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
+
+
 def label(text: str, width: int) -> str:
     """A user's text on at most four lines."""
-    lines = textwrap.wrap(printable(text), width, break_on_hyphens=False)
+    words = printable(text).split()
+    longest = max(map(len, words), default=0)
+    # A line may grow by a third to keep a word whole.
+    width = longest if width < longest <= width * 4 // 3 else width
+    lines = textwrap.wrap(" ".join(words), width, break_on_hyphens=False)
     return "\n".join(lines if len(lines) <= 4 else [*lines[:2], "…", lines[-1]])
 
 

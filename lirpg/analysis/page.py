@@ -16,7 +16,8 @@ img { display: block; max-width: 100%; margin: 1rem 0 }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .25rem .7rem; border-bottom: 1px solid #dde1e4 }
 th { border-bottom-color: #1d2327 }
-.n { text-align: right; white-space: nowrap }
+.n { text-align: right }
+td.n, td:first-child { white-space: nowrap }
 summary { cursor: pointer; font-weight: 600; margin: .6rem 0 }
 .warnings { background: #fff6e0; border-left: 4px solid #e69f00; padding: .2rem 1rem }
 .warnings ul { max-height: 16rem; overflow-y: auto; margin: 0 0 .6rem; font-size: .9rem }

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -102,14 +103,17 @@ def thin(length: int, most: int) -> np.ndarray:
     return np.linspace(0, length - 1, min(length, most)).round().astype(int)
 
 
-def read_folder(folder: Path) -> Record:
-    name = "summary.json"
+def read_folder(folder: Path, parsed: dict[bytes, dict[str, Any]]) -> Record:
+    """`parsed` remembers configs from one call to the next."""
+    name = "config.yaml"
     try:
+        config = _read_config(folder / name, parsed)
+        name = "summary.json"
         summary = json.loads((folder / name).read_bytes())
         if not isinstance(summary, dict):
             raise ValueError("expected a JSON object")
         check_version(summary, FOLDER_VERSION, str(folder))
-        record = make_record(summary | {"config": read_yaml(folder / "config.yaml")}, str(folder))
+        record = make_record(summary | {"config": config}, str(folder))
         name = "episodes.csv"
         record.curve = learning_curve(*_read_episodes(folder / name), record.steps)
         name = "metrics.jsonl"
@@ -119,6 +123,15 @@ def read_folder(folder: Path) -> Record:
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise UsageError(f"cannot read {folder / name} ({describe(error)}).") from error
     return record
+
+
+def _read_config(path: Path, parsed: dict[bytes, dict[str, Any]]) -> dict[str, Any]:
+    """YAML is the slowest part of reading a run, and the seeds of a setting differ in one line."""
+    if not (match := re.fullmatch(rb"seed: ([0-9]+)\n(.*)", path.read_bytes(), re.DOTALL)):
+        return read_yaml(path)
+    if match[2] not in parsed:
+        parsed[match[2]] = read_yaml(path)
+    return parsed[match[2]] | {"seed": int(match[1])}
 
 
 def learning_curve(ends: np.ndarray, returns: np.ndarray, steps: int) -> Curve:

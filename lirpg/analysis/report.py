@@ -67,10 +67,11 @@ def _page(comparison: Comparison, tables: dict[str, Table], figures: dict[str, b
         parts.append(section("Probability of improvement", caption, "improvement", "improvement"))
     if comparison.aggregate:
         reference = comparison.options.reference
-        scale = "scaled so that its worst run here is 0 and its best is 1"
+        stretched = "scaled so that its worst run here is 0 and its best is 1"
+        scale = f"divided by the mean of {reference}" if reference else stretched
         caption = (
-            f"Each task's scores are {f'divided by the mean of {reference}' if reference else scale}"
-            ". The IQM pools all tasks, and its interval resamples seeds within each task."
+            f"Each task's scores are {scale}. "
+            "The IQM pools all tasks, and its interval resamples seeds within each task."
         )
         parts.append(section("Across tasks", caption, "aggregate", "aggregate"))
     settings = report_tables.settings_table(comparison).html()

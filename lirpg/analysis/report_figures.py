@@ -61,11 +61,9 @@ def _return_label(comparison: Comparison) -> str:
     return "Evaluation return" if comparison.options.score == "eval" else "Training return"
 
 
-def _grid(
-    tasks: Sequence[str], columns: int, size: tuple[float, float], **share: bool
-) -> list[Axes]:
+def _grid(tasks: Sequence[str], columns: int, size: tuple[float, float]) -> list[Axes]:
     rows = math.ceil(len(tasks) / columns)
-    panels = Figure(figsize=size).subplots(rows, columns, squeeze=False, **share).flatten()
+    panels = Figure(figsize=size).subplots(rows, columns, squeeze=False).flatten()
     for spare in panels[len(tasks) :]:
         spare.remove()
     for axes, task in zip(panels, tasks, strict=False):

@@ -26,7 +26,11 @@ def iqm(samples: Sequence[np.ndarray], resamples: int = RESAMPLES) -> Estimate:
     """The mean of the pooled samples without their ⌊n/4⌋ lowest and ⌊n/4⌋ highest values."""
 
     def statistic(*parts: np.ndarray, axis: int) -> np.ndarray:
-        return stats.trim_mean(np.concatenate(parts, axis), 0.25, axis=axis)
+        # As scipy's trim_mean, whose partition is several times slower on short rows.
+        pooled = np.ascontiguousarray(np.concatenate(parts, axis))
+        pooled.sort()
+        count = pooled.shape[-1]
+        return pooled[..., count // 4 : count - count // 4].mean(axis=-1)
 
     return _bootstrap(statistic, samples, resamples)
 
