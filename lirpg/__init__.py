@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lirpg import meta
-    from lirpg.agent import load
+    from lirpg.agent import RewardWrapper, load
     from lirpg.analysis.gradient_flow import check_gradients
     from lirpg.config import load_config
     from lirpg.errors import Interrupted, RunError, UsageError
@@ -17,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Interrupted",
     "RewardSource",
+    "RewardWrapper",
     "RunError",
     "UsageError",
     "check_gradients",
@@ -32,6 +33,7 @@ __all__ = [
 _HOMES = {
     "Interrupted": "errors",
     "RewardSource": "rewards",
+    "RewardWrapper": "agent",
     "RunError": "errors",
     "UsageError": "errors",
     "check_gradients": "analysis.gradient_flow",

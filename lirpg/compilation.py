@@ -32,15 +32,19 @@ class CannotCompile(Exception):
     """Its message is the reason."""
 
 
+class NoCompiler(CannotCompile):
+    pass
+
+
 class Program(Generic[P, R]):
     """A function whose arguments and results are tensors, nested in tuples and dicts.
 
-    After `compile`, calls with the example's shapes run the library, and others the function.
+    After `trace` and `compile`, calls with the example's shapes run the library.
     """
 
     def __init__(self, function: Callable[P, R]) -> None:
         self.function = function
-        self.name = getattr(function, "func", function).__name__.strip("_")
+        self.name = function.__name__.strip("_")
         self._run: Any = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -52,9 +56,13 @@ class Program(Generic[P, R]):
                 return _rebuild(self._result, iter(outputs))
         return self.function(*args, **kwargs)
 
-    def compile(self, example: tuple[Any, ...]) -> None:
+    def trace(self, example: tuple[Any, ...]) -> None:
         inputs = [tensor.detach().contiguous().clone() for tensor in leaves(example)]
-        graph = self._trace(example, inputs)
+        self._traced = self._graph(example, inputs), inputs
+
+    def compile(self) -> None:
+        graph, inputs = self._traced
+        del self._traced
         package = cache_folder() / f"{self.name}-{_digest(graph, inputs)}.pt2"
         try:
             package.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +78,7 @@ class Program(Generic[P, R]):
     def release(self) -> None:
         self._run = None
 
-    def _trace(self, example: tuple[Any, ...], inputs: list[Tensor]) -> torch.fx.GraphModule:
+    def _graph(self, example: tuple[Any, ...], inputs: list[Tensor]) -> torch.fx.GraphModule:
         from torch._functorch.compile_utils import fx_graph_cse
         from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -162,7 +170,7 @@ def _load(package: Path, strict: bool = False) -> Any:
 def _build(graph: torch.fx.GraphModule, inputs: list[Tensor], package: Path) -> Path:
     compiler = os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")
     if not shutil.which(compiler):
-        raise CannotCompile(f"there is no C++ compiler ({compiler}). Install one, or set CXX")
+        raise NoCompiler(f"there is no C++ compiler ({compiler}). Install one, or set CXX")
     notify(f"compiling {package.name.partition('-')[0]}; later runs will find it in the cache")
     from torch._inductor import aoti_compile_and_package
 

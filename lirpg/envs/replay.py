@@ -52,7 +52,9 @@ def _layout(spaces: Spaces) -> dict[str, tuple[tuple[int, ...], Any]]:
 
 def check_fits(spaces: Spaces, capacity: int) -> None:
     """Pages are claimed only as they fill, so without this the run would die hours in."""
-    each = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in _layout(spaces).values())
+    each = sum(
+        math.prod(shape) * np.dtype(kind).itemsize for shape, kind in _layout(spaces).values()
+    )
     if each * capacity > (room := 0.8 * memory_limit()):
         raise UsageError(
             f"a replay buffer of {capacity:,} steps needs {each * capacity / 1e9:,.1f} GB, and "

@@ -4,15 +4,19 @@ They follow TensorFlow 1, which the paper used. Every part of the state is a ten
 Python step count would freeze into a compiled graph.
 """
 
+import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-import higher
 import torch
 from torch import Tensor, nn
 
 from lirpg.meta.functional import State, flatten
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", SyntaxWarning)  # an `is 1` in its source
+    import higher
 
 Moments = tuple[Tensor, ...]
 

@@ -56,5 +56,7 @@ class ActorCritic(nn.Module):
         obs = to_float(obs)
         features = obs if self.trunk is None else self.trunk(obs)
         output = self.policy(features)
-        policy = Categorical(output, self.choices) if self.choices else Gaussian(output, self.log_std)
+        policy = (
+            Categorical(output, self.choices) if self.choices else Gaussian(output, self.log_std)
+        )
         return policy, self.critic(obs, features) if value else None

@@ -1,0 +1,157 @@
+"""An agent takes and gives what the environment does: raw observations, and its own actions."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from lirpg import seeding
+from lirpg.agent import playing
+from lirpg.agent import video as videos
+from lirpg.config.references import no_imports_from
+from lirpg.envs.delay import Delay
+from lirpg.envs.factory import make
+from lirpg.envs.normalizers import Normalizer
+from lirpg.envs.spaces import Spaces
+from lirpg.errors import UsageError, describe
+from lirpg.learners.base import Learner
+from lirpg.learners.building import build
+from lirpg.rewards.intrinsic import Intrinsic
+from lirpg.runs import checkpoint
+from lirpg.runs.folder import RunFolder
+
+
+class Episode(NamedTuple):
+    obs: Any  # batched as gymnasium's vector environments do it
+    action: Any
+    next_obs: Any
+    hidden: np.ndarray  # the environment's reward at each step
+    paid: np.ndarray  # the same after the delay
+
+
+class Agent:
+    def __init__(self, learner: Learner, folder: RunFolder) -> None:
+        self._learner, self._folder, self._spaces = learner, folder, learner.spaces
+        self._rng = seeding.generator(learner.config.seed, "predict")
+        self.config = learner.config
+        self.observation_space = learner.spaces.observation_space
+        self.action_space = learner.spaces.action_space
+
+    def _encode(self, obs: Any) -> tuple[np.ndarray, bool]:
+        try:
+            rows = self._spaces.rows(obs)
+            return self._spaces.encode(obs, 1 if rows is None else rows), rows is None
+        except (TypeError, ValueError, LookupError) as error:
+            raise UsageError(
+                f"the observation does not fit {self.observation_space} ({describe(error)})."
+            ) from None
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[Any, Any]:
+        """(action, state) for one observation or a batch, as in Stable-Baselines3."""
+        obs, single = self._encode(observation)
+        chosen = self._learner.act(obs, None if deterministic else self._rng)
+        action = self._spaces.decode_actions(chosen)
+        return action[0] if single else action, state
+
+    def intrinsic_reward(self, obs: Any, action: Any, next_obs: Any = None) -> Any:
+        """r_in, before its weight, for one transition or a batch.
+
+        Only `count`, `rnd` and a user's own source read `next_obs`. It defaults to `obs`.
+        """
+        return self._score(self._intrinsic(), obs, action, next_obs)
+
+    def _intrinsic(self) -> Intrinsic:
+        if self._learner.intrinsic is None:
+            raise UsageError(f"{self._folder.path} has no intrinsic reward: its kind is none.")
+        return self._learner.intrinsic
+
+    def _score(self, intrinsic: Intrinsic, obs: Any, action: Any, next_obs: Any = None) -> Any:
+        encoded, single = self._encode(obs)
+        try:
+            taken = self._spaces.encode_actions(action, len(encoded))
+        except (TypeError, ValueError) as error:
+            raise UsageError(
+                f"expected {len(encoded)} action(s) of {self.action_space} ({describe(error)})."
+            ) from None
+        following = encoded if next_obs is None else self._encode(next_obs)[0]
+        reward = intrinsic(encoded, taken, following).cpu().numpy()
+        return reward[0] if single else reward
+
+    def reward_history(self) -> list[tuple[int, Callable[..., Any]]]:
+        """(step, a function like `intrinsic_reward`) for each snapshot taken in training."""
+        present, history = self._intrinsic().export(), []
+        for step, path in checkpoint.rewards(self._folder).items():
+            unused = Normalizer((), enabled=False)
+            with no_imports_from(self._folder.path):
+                earlier = Intrinsic(
+                    self.config, self._spaces, unused, present | checkpoint.read(path)
+                )
+            history.append((step, partial(self._score, earlier)))
+        return list(history)
+
+    def _env(self, **extra: Any) -> gym.Env:
+        with no_imports_from(self._folder.path):
+            return make(self.config.env, **extra)
+
+    def play(self, seed: int = 0, deterministic: bool = True) -> Episode:
+        """One whole episode, step by step."""
+        rng = None if deterministic else seeding.generator(seed, "predict")
+        with closing(self._env()) as env:
+            steps = list(playing.play(env, self._learner, seed, rng, keep=True))
+        obs, action, next_obs, hidden = zip(*steps, strict=True)
+        delay = Delay(self.config.env.reward_delay)
+        paid = [delay(r, t == len(hidden)) or 0.0 for t, r in enumerate(hidden, start=1)]
+
+        def batch(space: gym.Space, items: Any) -> Any:
+            items = [playing.conform(space, item) for item in items]
+            return concatenate(space, items, create_empty_array(space, len(items)))
+
+        seen, then = (batch(self.observation_space, items) for items in (obs, next_obs))
+        return Episode(seen, np.stack(action), then, np.array(hidden), np.array(paid))
+
+    def evaluate(
+        self, episodes: int = 10, video: str | os.PathLike[str] | None = None
+    ) -> list[tuple[float, int]]:
+        """(return, length) of episodes with no exploration noise. `video` gets the first."""
+        results = []
+        with seeding.globals_kept(), videos.recorder(video, self._env) as (env, film):
+            for episode in range(episodes):
+                seeding.seed_globals(self.config.seed, self._learner.steps, episode)
+                seed = seeding.integer(self.config.seed, "eval", self._learner.steps, episode)
+                total, length = 0.0, 0
+                for *_, reward in playing.play(env, self._learner, seed, rng=None):
+                    total, length = total + reward, length + 1
+                    if episode == 0:
+                        film()
+                results.append((total, length))
+        return results
+
+
+def saved_reward(saved: dict[str, Any], config: Any) -> dict[str, Any] | None:
+    """A run that borrowed its reward keeps a copy, so the lender may be gone."""
+    return saved["learner"]["intrinsic"] if config.intrinsic.load_from else None
+
+
+def load(run: str | os.PathLike[str]) -> Agent:
+    """The agent of a run's last checkpoint, on the CPU. No environment is built."""
+    folder = RunFolder.existing(run)
+    config, saved = folder.read_config(), checkpoint.load(folder)
+    config.device = "cpu"
+    with no_imports_from(folder.path):
+        learner = build(
+            config, Spaces.from_state_dict(saved["spaces"]), saved_reward(saved, config)
+        )
+    with checkpoint.fitting(folder):
+        learner.load_weights(saved["learner"])
+    return Agent(learner, folder)

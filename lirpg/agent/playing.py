@@ -1,0 +1,41 @@
+"""One episode in one environment, apart from training."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from lirpg.envs.adapter import guarded_encode, guarded_reset, guarded_step
+from lirpg.learners.base import Learner
+
+# A policy with no noise can loop for ever in an environment with no time limit.
+MAX_STEPS = 30_000
+
+
+def play(
+    env: gym.Env, learner: Learner, seed: int, rng: np.random.Generator | None, keep: bool = False
+) -> Iterator[tuple[Any, Any, Any, float]]:
+    """(obs, action, next_obs, reward) for each step. With `keep`, the observations are copies."""
+    spaces, name = learner.spaces, learner.config.env.id
+    obs, _ = guarded_reset(env, name, seed)
+    limit = env.spec.max_episode_steps if env.spec else None
+    for _ in range(limit or MAX_STEPS):
+        obs = copy.deepcopy(obs) if keep else obs
+        action = spaces.decode_actions(learner.act(guarded_encode(spaces, name, obs)[None], rng))[0]
+        given = action.item() if isinstance(action, np.integer) else action.copy()
+        next_obs, reward, terminated, truncated, _ = guarded_step(env, name, given)
+        yield obs, action, copy.deepcopy(next_obs) if keep else next_obs, reward
+        if terminated or truncated:
+            return
+        obs = next_obs
+
+
+def conform(space: gym.Space, value: Any) -> Any:
+    """`value` with the shapes and types that its space declares."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: conform(part, value[key]) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(conform(part, value[i]) for i, part in enumerate(space))
+    return np.asarray(value, space.dtype).reshape(space.shape or ())

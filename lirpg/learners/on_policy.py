@@ -1,0 +1,304 @@
+"""A2C and PPO: from a rollout to advantages, and the order of the steps taken on them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lirpg import seeding
+from lirpg.compilation import Program
+from lirpg.config import Config
+from lirpg.envs.rollout import Rollout
+from lirpg.envs.spaces import Spaces
+from lirpg.learners.base import Example, Learner, MetaObjective, Metrics, average
+from lirpg.learners.meta_gradient import MetaGradient, RewardBatch
+from lirpg.learners.policy_gradient import Batch, Coefficients, PolicyGradient
+from lirpg.meta import SGD, Adam, RMSprop, State
+from lirpg.meta.model import Model
+from lirpg.meta.optimizers import Optimizer
+from lirpg.networks.actor_critic import ActorCritic
+from lirpg.networks.layers import width
+from lirpg.returns import gae
+
+
+class Prepared(NamedTuple):
+    data: Batch
+    whole: RewardBatch | None
+    lr: Tensor
+
+
+def _optimizer(config: Config) -> Optimizer:
+    settings, hold = config.on_policy, config.meta.detach_second_moment
+    if settings.optimizer == "adam":
+        return Adam(settings.lr, max_grad_norm=settings.max_grad_norm, detach_second_moment=hold)
+    rule = SGD if settings.optimizer == "sgd" else RMSprop
+    return rule(settings.lr, max_grad_norm=settings.max_grad_norm)
+
+
+def _flat(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1, *array.shape[2:])
+
+
+class OnPolicy(Learner):
+    """What the two share. They differ in which rows each step takes."""
+
+    def __init__(self, config: Config, spaces: Spaces, saved_reward: dict[str, Any] | None) -> None:
+        super().__init__(config, spaces, saved_reward)
+        settings = config.on_policy
+        self.rollout_steps, self.width = settings.rollout_steps, width(spaces.action)
+        self.rows = settings.rollout_steps * config.env.num_envs
+        with seeding.torch_stream(config.seed, "agent"):
+            module = ActorCritic(spaces.obs, spaces.action, config.network).to(config.device)
+        self.agent = self.models["agent"] = Model(module, _optimizer(config))
+        self.coef = Coefficients(
+            entropy=self.tensor(settings.entropy_coef),
+            value=self.tensor(settings.value_coef),
+            clip=self.tensor(config.ppo.clip) if config.algo == "ppo" else None,
+            intrinsic=self.tensor(config.intrinsic.weight),
+            extrinsic_value=self.tensor(config.meta.value_coef),
+        )
+        self.losses = PolicyGradient(config, self.agent)
+        self.policy, self.step = Program(self._policy), Program(self.losses.step)
+        if self.eta:
+            self.meta = MetaGradient(self.losses, self.eta)
+            self.reward_step = Program(self.meta.reward_step)
+
+    def _policy(self, params: Tensor, obs: Tensor, noise: Tensor) -> tuple[Tensor]:
+        with torch.no_grad():
+            action = self.agent(params, obs, value=False)[0].sample(noise)
+        return (action.view(-1, *(self.spaces.action.shape or ())),)
+
+    def _policy_arguments(
+        self, obs: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        shape = len(obs), self.width
+        if rng is None:
+            noise = np.zeros(shape)
+        else:
+            noise = rng.standard_normal(shape) if self.spaces.continuous else rng.gumbel(size=shape)
+        return self.agent.state.params, self.tensor(self.normalizer(obs)), self.tensor(noise)
+
+    def act(self, obs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        return self.policy(*self._policy_arguments(obs, rng))[0].cpu().numpy()
+
+    @property
+    def lr_factor(self) -> float:
+        linear = self.config.on_policy.lr_schedule == "linear"
+        return max(0.0, 1 - self.steps / self.config.total_steps) if linear else 1.0
+
+    @torch.no_grad()
+    def prepare(self, rollout: Rollout) -> Prepared:
+        config, settings, agent = self.config, self.config.on_policy, self.agent
+        # V(s′) is the next row's V(s), except where a time limit or the rollout stops.
+        stops = rollout.done & ~rollout.terminated
+        stops[-1] = True
+        states = np.concatenate([_flat(rollout.obs), rollout.next_obs[stops]])
+        stop_rows = self.tensor(np.flatnonzero(stops))
+        paid = self.tensor(rollout.normalized(rollout.paid))
+        goes_on = self.tensor(np.where(stops | rollout.done, 0.0, 1.0))
+        alive = self.tensor(np.where(rollout.terminated, 0.0, 1.0))
+
+        def advantage(reward: Tensor, values: Tensor, gamma: float, lam: float) -> Tensor:
+            value = values[: self.rows]
+            following = value.roll(-reward.shape[1]).index_copy(0, stop_rows, values[self.rows :])
+            value, following = value.view_as(reward), following.view_as(reward)
+            return gae(reward, value, following, gamma * alive, gamma * lam * goes_on).flatten()
+
+        obs, action = self.tensor(self.normalizer(states)), self.tensor(_flat(rollout.action))
+        policy, values = agent(agent.state.params, obs)
+        log_prob = policy._make((policy[0][: self.rows], policy[1])).log_prob(action)
+        reward = config.intrinsic.extrinsic_weight * paid
+        if self.intrinsic and not self.eta:
+            bonus = self.intrinsic(rollout.obs, rollout.action, rollout.next_obs)
+            reward = reward + config.intrinsic.weight * bonus
+        mixed = advantage(reward, values, config.gamma, settings.gae_lambda)
+        data = Batch(obs[: self.rows], action, log_prob, values[: self.rows], mixed, None)
+        lr = self.tensor(settings.lr * self.lr_factor)
+        if not (self.intrinsic and self.eta):
+            return Prepared(data, None, lr)
+
+        seen, taken = self.intrinsic.inputs(states, _flat(rollout.action))
+        _, values = self.eta(self.eta.state.params, seen)
+        gamma = config.gamma if config.meta.gamma is None else config.meta.gamma
+        lam = settings.gae_lambda if config.meta.gae_lambda is None else config.meta.gae_lambda
+        extrinsic, value = advantage(paid, values, gamma, lam), values[: self.rows]
+        decay = config.gamma * settings.gae_lambda * goes_on
+        whole = RewardBatch(seen[: self.rows], taken, decay, value, value + extrinsic)
+        return Prepared(data._replace(extrinsic_advantage=extrinsic), whole, lr)
+
+    def _plain_steps(self, prepared: Prepared, minibatches: Tensor) -> list[Metrics]:
+        """Steps that the reward learns nothing from."""
+        data, whole, lr = prepared
+        if self.eta and whole and len(minibatches):
+            with torch.no_grad():
+                reward, _ = self.eta(self.eta.state.params, whole.obs, whole.action)
+            data = data._replace(
+                advantage=data.advantage + self.meta.bonus(reward, whole, self.coef)
+            )
+        logs = []
+        for rows in minibatches:
+            self.agent.state, metrics = self.step(self.agent.state, data, rows, lr, self.coef)
+            logs.append(metrics)
+        return logs
+
+    def _meta_example(self, prepared: Prepared) -> tuple[Any, ...]:
+        """Arguments of `reward_step`, for one meta-step."""
+        raise NotImplementedError
+
+    def _examples(self, rollout: Rollout, minibatch: int) -> tuple[list[Example], tuple[Any, ...]]:
+        """Those of acting and of the plain step, and the arguments of `reward_step`."""
+        prepared = self.prepare(rollout)
+        rows = self.tensor(np.arange(minibatch))
+        examples: list[Example] = [
+            (self.policy, self._policy_arguments(rollout.obs[0], np.random.default_rng(0))),
+            (self.step, (self.agent.state, prepared.data, rows, prepared.lr, self.coef)),
+        ]
+        return examples, self._meta_example(prepared) if self.eta else ()
+
+    def meta_objective(self, rollout: Rollout) -> MetaObjective:
+        state, _, *rest, coef = self._meta_example(self.prepare(rollout))
+        coef = coef._replace(extrinsic_value=self.tensor(0.0))
+        reward_step: Callable[..., Any] = self.meta.reward_step
+
+        def objective(eta: Tensor) -> tuple[Tensor, Tensor]:
+            _, gradient, metrics = reward_step(state, eta, *rest, coef)
+            return metrics["meta/loss"], gradient
+
+        return objective
+
+
+class PPO(OnPolicy):
+    """Several epochs of minibatches on each rollout. An unroll stays within one rollout."""
+
+    def _minibatches(self, rng: np.random.Generator) -> np.ndarray:
+        """[steps, B]. Each epoch leaves out the few rows that do not fill a minibatch."""
+        size = self.config.ppo.minibatch_size
+        epochs = [rng.permutation(self.rows) for _ in range(self.config.ppo.epochs)]
+        return np.stack(epochs)[:, : self.rows // size * size].reshape(-1, size)
+
+    def _held_out(self, unrolls: np.ndarray, rng: np.random.Generator) -> Tensor | None:
+        """For each unroll, a minibatch of rows that it does not train on."""
+        if self.config.meta.outer_data == "same":
+            return None
+        chosen = []
+        for rows in unrolls:
+            free = np.ones(self.rows, bool)
+            free[rows] = False
+            chosen.append(rng.choice(np.flatnonzero(free), rows.shape[1], replace=False))
+        return self.tensor(np.stack(chosen))
+
+    def _update(self, rollout: Rollout) -> Metrics:
+        prepared, minibatches = self.prepare(rollout), self._minibatches(self.batch_rng)
+        (data, whole, lr), logs = prepared, []
+        if self.eta and whole:
+            unroll, every = self.config.meta.unroll, self.config.meta.reward_every
+            used, minibatches = np.split(minibatches, [len(minibatches) // unroll * unroll])
+            unrolls, rates = used.reshape(-1, unroll, used.shape[1]), lr.repeat(unroll)
+            for first in range(0, len(unrolls), every):
+                block = unrolls[first : first + every]
+                rows, held_out = self.tensor(block), self._held_out(block, self.outer_rng)
+                theta, eta = self.agent.state, self.eta.state.params
+                self.agent.state, gradient, metrics = self.reward_step(
+                    theta, eta, data, whole, rows, held_out, rates, self.coef
+                )
+                self.eta.accumulate(gradient, len(block), self.lr_factor)
+                logs.append(metrics)
+        return average(logs + self._plain_steps(prepared, self.tensor(minibatches)))
+
+    def _meta_example(self, prepared: Prepared) -> tuple[Any, ...]:
+        assert self.eta
+        rng, unroll = np.random.default_rng(0), self.config.meta.unroll
+        block = self._minibatches(rng)[None, :unroll]
+        choice = self.tensor(block), self._held_out(block, rng), prepared.lr.repeat(unroll)
+        return self.agent.state, self.eta.state.params, *prepared[:2], *choice, self.coef
+
+    def examples(self, rollout: Rollout) -> list[Example]:
+        settings = self.config.ppo
+        (acting, plain), arguments = self._examples(rollout, settings.minibatch_size)
+        if not self.eta:
+            return [acting, plain]
+        steps = self.rows // settings.minibatch_size * settings.epochs
+        examples = [acting, plain] if steps % self.config.meta.unroll else [acting]
+        if self.config.meta.reward_every == 1:
+            return [*examples, (self.reward_step, arguments)]
+        # k meta-steps in one graph would take k times as long to compile, and gain little.
+        state, _, data, _, rows, held_out, lr, coef = arguments
+        outer = None if held_out is None else held_out[0]
+        bonus = data.advantage[rows[0]]
+        return [*examples, (self.meta.inner, (state, data, bonus, rows[0], outer, lr, coef))]
+
+
+class A2C(OnPolicy):
+    """One step on each rollout, so an unroll spans rollouts.
+
+    No graph is kept between them. The steps are taken plainly, and their data is stored. At the
+    unroll's end they are taken again, with a graph, from the state that they started at.
+    """
+
+    def __init__(self, config: Config, spaces: Spaces, saved_reward: dict[str, Any] | None) -> None:
+        super().__init__(config, spaces, saved_reward)
+        self.everything = self.tensor(np.arange(self.rows)[None])
+        self.holds_out = config.meta.outer_data == "held_out"
+        self.span = config.meta.unroll + self.holds_out  # held-out data is the next rollout
+        self.stored: list[Prepared] = []
+        self.anchor = self.agent.state
+
+    def _arguments(self, state: State, stored: list[Prepared]) -> tuple[Any, ...]:
+        assert self.eta
+        unroll, (_, whole, _) = self.config.meta.unroll, stored[0]
+        if len(stored) > 1:
+            columns = zip(*(part.whole for part in stored if part.whole), strict=True)
+            whole = RewardBatch._make(map(torch.cat, columns))
+        rows = self.tensor(np.arange(len(stored) * self.rows).reshape(1, -1, self.rows))
+        choice = rows[:, :unroll], rows[:, unroll] if self.holds_out else None
+        data, lr = (
+            Batch.join([p.data for p in stored]),
+            torch.stack([p.lr for p in stored[:unroll]]),
+        )
+        return state, self.eta.state.params, data, whole, *choice, lr, self.coef
+
+    def _update(self, rollout: Rollout) -> Metrics:
+        prepared, logs = self.prepare(rollout), []
+        if self.eta:
+            if not self.stored:
+                self.anchor = self.agent.state
+            self.stored.append(prepared)
+            if len(self.stored) == self.span:
+                state, gradient, metrics = self.reward_step(
+                    *self._arguments(self.anchor, self.stored)
+                )
+                self.eta.accumulate(gradient, 1, self.lr_factor)
+                if not self.holds_out:
+                    self.agent.state, self.stored = state, []
+                    return metrics
+                self.anchor, self.stored, logs = self.agent.state, [prepared], [metrics]
+        return average(logs + self._plain_steps(prepared, self.everything))
+
+    def _meta_example(self, prepared: Prepared) -> tuple[Any, ...]:
+        return self._arguments(self.agent.state, [prepared] * self.span)
+
+    def examples(self, rollout: Rollout) -> list[Example]:
+        (acting, plain), arguments = self._examples(rollout, self.rows)
+        if not self.eta:
+            return [acting, plain]
+        return [acting, (self.reward_step, arguments), *([plain] if self.span > 1 else [])]
+
+    def state_dict(self) -> dict[str, Any]:
+        unroll = (self.anchor, self.stored) if self.stored else None
+        return {**super().state_dict(), "unroll": unroll}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        super().load_state_dict(saved)
+        if saved["unroll"]:
+            (params, moments), stored = saved["unroll"]
+
+            def here(tensors: Any) -> list[Tensor]:
+                return [tensor.to(self.config.device, copy=True) for tensor in tensors]
+
+            self.anchor = State(here([params])[0], tuple(here(moments)))
+            self.stored = [
+                Prepared(Batch._make(here(data)), RewardBatch._make(here(whole)), here([lr])[0])
+                for data, whole, lr in stored
+            ]

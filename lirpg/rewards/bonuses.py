@@ -1,0 +1,98 @@
+"""Bonuses that take no notice of the extrinsic reward."""
+
+import math
+
+import torch
+from gymnasium import Space
+from torch import Tensor, nn
+
+from lirpg.config import Config
+from lirpg.networks.layers import Trunk
+from lirpg.rewards.source import RewardSource, Steps
+
+
+class Constant(RewardSource):
+    """r = 1: the paper's bonus for staying alive."""
+
+    def __init__(self, observation_space: Space, action_space: Space, config: Config) -> None:
+        super().__init__(observation_space, action_space)
+
+    def forward(self, obs: Tensor, action: Tensor, next_obs: Tensor) -> Tensor:
+        return obs.new_ones(len(obs))
+
+
+class Count(RewardSource):
+    """r = 1 / √n(φ(s′)), where φ(s) = sign(A s + b) is SimHash (Tang et al., 2017).
+
+    The offset b lets the code tell near from far, which matters in few dimensions.
+    """
+
+    SLOTS = 1_048_573  # a prime; a table of fixed size keeps memory flat
+
+    planes: Tensor
+    offsets: Tensor
+    counts: Tensor
+
+    def __init__(self, observation_space: Space, action_space: Space, config: Config) -> None:
+        super().__init__(observation_space, action_space)
+        bits, size = config.intrinsic.hash_bits, math.prod(observation_space.shape or ())
+        self.register_buffer("planes", torch.randn(size, bits) / math.sqrt(size))
+        self.register_buffer("offsets", torch.randn(bits) / math.sqrt(size))
+        self.register_buffer("counts", torch.zeros(min(2**bits, self.SLOTS), dtype=torch.int32))
+
+    def _slots(self, obs: Tensor) -> Tensor:
+        signs = obs.flatten(1) @ self.planes + self.offsets > 0
+        powers = 2 ** torch.arange(len(self.offsets), device=obs.device)
+        return (signs * powers).sum(-1) % len(self.counts)
+
+    def observe(self, steps: Steps) -> None:
+        slots = self._slots(steps.next_obs.flatten(0, 1))
+        self.counts.index_add_(0, slots, torch.ones_like(slots, dtype=torch.int32))
+
+    def forward(self, obs: Tensor, action: Tensor, next_obs: Tensor) -> Tensor:
+        return self.counts[self._slots(next_obs)].clamp(min=1).to(obs.dtype).rsqrt()
+
+
+class RND(RewardSource):
+    """r = ‖f̂(s′) − f(s′)‖², over its recent mean (Burda et al., 2019).
+
+    f is a fixed random network, and f̂ learns to copy it on the states that are visited.
+    """
+
+    BATCH, FEATURES = 64, 64
+
+    usual: Tensor
+
+    def __init__(self, observation_space: Space, action_space: Space, config: Config) -> None:
+        super().__init__(observation_space, action_space)
+
+        def network() -> nn.Module:
+            trunk = Trunk(observation_space)
+            return nn.Sequential(trunk, trunk.head(self.FEATURES, config.network, gain=1.0))
+
+        self.target, self.predictor = network().requires_grad_(False), network()
+        self.optimizer = torch.optim.Adam(self.predictor.parameters(), config.intrinsic.lr)
+        self.register_buffer("usual", torch.ones(()))
+        self.waiting: list[Tensor] = []
+        self.updates = 0
+
+    def _error(self, obs: Tensor) -> Tensor:
+        return (self.predictor(obs) - self.target(obs)).square().mean(-1)
+
+    def observe(self, steps: Steps) -> None:
+        self.waiting.append(steps.next_obs.flatten(0, 1))
+        if (rows := sum(map(len, self.waiting))) < self.BATCH:
+            return
+        obs, self.waiting = torch.cat([x.to(self.usual.device) for x in self.waiting]), []
+        # Strided, so that each batch spans the whole rollout and not one stretch of it.
+        batches = rows // self.BATCH
+        for first in range(batches):
+            loss = self._error(obs[first::batches]).mean()
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+            self.updates += 1
+            self.usual.lerp_(loss.detach(), max(0.05, 1 / self.updates))
+
+    def forward(self, obs: Tensor, action: Tensor, next_obs: Tensor) -> Tensor:
+        return self._error(next_obs) / (self.usual + 1e-12)

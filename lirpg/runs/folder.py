@@ -1,0 +1,150 @@
+"""A run's files. This module does not import torch."""
+
+import itertools
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+
+from lirpg.config import Config, dump_yaml, read_yaml
+from lirpg.config.loading import validate
+from lirpg.errors import UsageError
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_version(saved: Any, path: Path) -> None:
+    version = saved.get("format_version") if isinstance(saved, dict) else None
+    if not isinstance(version, int):
+        raise UsageError(f"{path} was not written by lirpg: it has no format version.")
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format version {version}, and this lirpg reads up to {FORMAT_VERSION}. "
+            "Upgrade lirpg."
+        )
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config, self.summary = self.path / "config.yaml", self.path / "summary.json"
+        self.episodes, self.metrics = self.path / "episodes.csv", self.path / "metrics.jsonl"
+        self.checkpoint = self.path / "checkpoint.pt"
+        self.previous = self.path / "checkpoint.previous.pt"
+        self.rewards, self.curve = self.path / "rewards", self.path / "curve.png"
+
+    @classmethod
+    def create(cls, config: Config) -> "RunFolder":
+        try:
+            if config.run_dir:
+                folder = cls(config.run_dir)
+                folder.path.mkdir(parents=True, exist_ok=True)
+                return folder
+            task = re.sub(r"[^\w.-]+", "-", config.env.id)[-60:]
+            name = f"{time.strftime('%Y%m%d-%H%M%S')}-{task}-{config.algo}-{config.intrinsic.kind}"
+            Path("runs").mkdir(exist_ok=True)
+            for attempt in itertools.count(1):
+                folder = cls(Path("runs", name if attempt == 1 else f"{name}-{attempt}"))
+                try:
+                    folder.path.mkdir()  # only one of two launches can succeed here
+                    break
+                except FileExistsError:
+                    continue
+        except OSError as error:
+            raise UsageError(
+                f"cannot make the run folder ({error}). Set another run_dir."
+            ) from None
+        return folder
+
+    @classmethod
+    def existing(cls, path: str | os.PathLike[str]) -> "RunFolder":
+        folder = cls(path)
+        if not folder.config.is_file():
+            raise UsageError(f"{folder.path} is not a run folder: it has no config.yaml.")
+        return folder
+
+    def holds_run(self) -> bool:
+        files = self.config, self.summary, self.episodes, self.metrics, self.checkpoint
+        return any(file.exists() for file in files)
+
+    def refuse_if_used(self) -> None:
+        if self.holds_run():
+            raise UsageError(
+                f"{self.path} already holds a run. Use `lirpg resume`, or set another run_dir."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops this lock when the process dies, so none is ever stale."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UsageError(
+                f"another process is writing {self.path}. Wait for it, or stop it first."
+            ) from None
+        except OSError as error:
+            raise UsageError(f"cannot write to {self.path} ({error}).") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_config(self, config: Config) -> None:
+        with replacing(self.config) as file:
+            file.write(dump_yaml(config.model_dump(exclude={"run_dir"})).encode())
+
+    def read_config(self) -> Config:
+        settings = read_yaml(self.config)
+        try:
+            return validate(settings)
+        except UsageError as error:
+            raise UsageError(f"{self.config}: {error}") from None
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2).encode()
+        running = summary["status"] == "running"
+        try:
+            with replacing(self.summary, durable=not running) as file:
+                file.write(text + b"\n")
+        except OSError:
+            if running or not self.summary.exists():
+                raise
+            # A full disk has no room for a second copy, but the old file's block is ours.
+            with self.summary.open("r+b") as old:
+                old.write(text + b"\n")
+                old.truncate()
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty for a run that was killed before it wrote one."""
+        try:
+            summary = json.loads(self.summary.read_bytes())
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                f"cannot read {self.summary} ({error}). Delete it, and resume."
+            ) from None
+        check_version(summary, self.summary)
+        return summary

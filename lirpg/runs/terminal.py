@@ -1,0 +1,38 @@
+"""Progress on standard error: a live bar on a terminal, and plain lines in a pipe."""
+
+import sys
+import time
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+_LINE_SECONDS = 10
+
+
+class Terminal:
+    def __init__(self, steps: int, total: int) -> None:
+        self.first, self.total = steps, total
+        self.started = self.printed = time.monotonic()
+        self.bar = None
+        if sys.stderr.isatty():
+            columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}")
+            self.bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False)
+            self.task = self.bar.add_task("", total=total, completed=steps)
+            self.bar.start()
+
+    def show(self, steps: int, final_return: float | None, last: bool = False) -> None:
+        now = time.monotonic()
+        speed = (steps - self.first) / max(now - self.started, 1e-9)
+        left = timedelta(seconds=round(max(self.total - steps, 0) / speed)) if speed else "?"
+        score = "none yet" if final_return is None else f"{final_return:.1f}"
+        text = f"return {score}, {speed:,.0f} steps/s, {left} left"
+        if self.bar:
+            self.bar.update(self.task, completed=steps, description=text, refresh=True)
+        elif last or now - self.printed >= _LINE_SECONDS:
+            self.printed = now
+            print(f"step {steps:,} of {self.total:,}: {text}", file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        if self.bar:
+            self.bar.stop()
