@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lirpg.analysis.features import Batch, Feature, map_arrays, take
+from lirpg.runs.averages import SATURATED
 
 Reward = Callable[[Batch, Batch, Batch], np.ndarray]
-SATURATED = 0.95
 _CHUNK = 512  # rows at a time, because an episode of images is large
 _GRID = 41
 _ACTIONS = 32

@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 
 from lirpg.config import flatten, read_yaml
 from lirpg.errors import UsageError, describe
+from lirpg.runs.folder import FORMAT_VERSION
 
-FOLDER_VERSION = 1
 CURVE_POINTS = 100
 WINDOW = 100  # episodes, as in final_return, so that a curve ends at the score in the table
 
@@ -112,12 +112,20 @@ def read_folder(folder: Path, parsed: dict[bytes, dict[str, Any]]) -> Record:
         summary = json.loads((folder / name).read_bytes())
         if not isinstance(summary, dict):
             raise ValueError("expected a JSON object")
-        check_version(summary, FOLDER_VERSION, str(folder))
+        check_version(summary, FORMAT_VERSION, str(folder))
         record = make_record(summary | {"config": config}, str(folder))
         name = "episodes.csv"
         record.curve = learning_curve(*_read_episodes(folder / name), record.steps)
         name = "metrics.jsonl"
-        record.eval_curve = Curve.of(*read_metric(folder, "eval/return"))
+        steps, returns = read_metric(folder, "eval/return")
+        # The closing evaluation of a run may be in its summary alone.
+        if (
+            record.status == "finished"
+            and record.eval_return is not None
+            and record.steps > steps.max(initial=0)
+        ):
+            steps, returns = np.append(steps, record.steps), np.append(returns, record.eval_return)
+        record.eval_curve = Curve.of(steps, returns)
     except UsageError:
         raise
     except (OSError, ValueError, TypeError, KeyError) as error:

@@ -179,7 +179,7 @@ def test_a_negative_reference_is_refused_because_it_would_reverse_the_order(tmp_
 
 def test_evaluation_returns_can_be_the_score(tmp_path):
     folder = write_run(tmp_path, 1, A, eval_return=8)
-    rows = ['{"step": 400, "eval/return": 6}', '{"step": 500}', '{"step": 1000, "eval/return": 8}']
+    rows = ['{"step": 400, "eval/return": 6}', '{"step": 500}']
     (folder / "metrics.jsonl").write_text("\n".join(rows) + "\n")
     result = comparison_of(tmp_path, score="eval").results["A-v0"]["PPO"]
     steps, curve = result.curve()
