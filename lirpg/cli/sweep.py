@@ -1,11 +1,102 @@
-"""Run a wandb sweep file with no server, here or on Slurm."""
+"""Run a wandb sweep file with no server, here or on Slurm.
+
+Run it again to skip the finished runs and resume the rest. It exits 1 if a run failed.
+"""
 
 import argparse
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lirpg.cli.arguments import count
+from lirpg.config import parse_overrides
+from lirpg.errors import UsageError
+
+if TYPE_CHECKING:
+    from lirpg.sweeps.driver import Launcher, Plan
+    from lirpg.sweeps.trial import Trial
+
+_RESOURCES = ("partition", "time", "cpus", "gpus", "mem", "sbatch")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE.yaml", help="a wandb sweep file")
+    parser.usage = "%(prog)s FILE.yaml --out=DIR [options] [--key=value ...]"
+    parser.epilog = "A --key=value sets that config key in every run."
+    parser.set_defaults(settings=[])
+    add = parser.add_argument
+    add("file", metavar="FILE.yaml", help="a wandb sweep file, or a shipped one such as tutorial")
+    add("--out", metavar="DIR", help="the folder that holds the runs")
+    add(
+        "--workers",
+        type=count,
+        metavar="N",
+        help="runs at a time; default: 1, and on Slurm all of them (4 for bayes)",
+    )
+    add("--launcher", type=str.lower, choices=("local", "slurm"), default="local")
+    add("--dry-run", action="store_true", help="check and list the runs, and start none")
+    add = parser.add_argument_group("resources of each run, with --launcher=slurm").add_argument
+    add("--partition", metavar="NAME")
+    add("--time", type=count, metavar="MINUTES", help="default: 240; a longer run is requeued")
+    add("--cpus", type=count, metavar="N", help="default: 1")
+    add("--gpus", type=count, metavar="N", help="default: none; also give --device=cuda")
+    add("--mem", type=count, metavar="GB", help="default: 4")
+    add("--sbatch", action="append", metavar="KEY=VALUE", help="any other option; repeatable")
 
 
 def run(args: argparse.Namespace) -> int:
-    raise NotImplementedError
+    from lirpg.sweeps import driver
+    from lirpg.sweeps.sweep_file import load_sweep
+
+    sweep = load_sweep(args.file, parse_overrides(args.settings))
+    if not args.out and not args.dry_run:
+        raise UsageError("--out=DIR is missing. It names the folder that holds the runs.")
+    out = Path(os.path.abspath(os.path.expanduser(args.out or "runs")))
+    launcher = _launcher(args, out, sweep.method)
+    plan = driver.make_plan(sweep, out)
+    if not args.dry_run:
+        launcher.prepare()
+    driver.check(plan, elsewhere=args.launcher == "slurm")
+    if args.dry_run:
+        _print_plan(plan)
+        return 0
+    with driver.claim(out):
+        failed = driver.execute(plan, launcher)
+    _print_results(plan, failed, args.out)
+    return 1 if failed else 0
+
+
+def _launcher(args: argparse.Namespace, out: Path, method: str) -> "Launcher":
+    from lirpg.sweeps.local import LocalLauncher
+    from lirpg.sweeps.slurm import MAX_ARRAY, Resources, SlurmLauncher
+
+    given = {name: value for name in _RESOURCES if (value := getattr(args, name)) is not None}
+    if args.launcher == "slurm":
+        # A search that starts all its runs at once has no results to learn from.
+        workers = args.workers or (4 if method == "bayes" else MAX_ARRAY)
+        return SlurmLauncher(out, workers, Resources(**given))
+    if given:
+        raise UsageError(f"--{next(iter(given))} is for a cluster. Add --launcher=slurm.")
+    return LocalLauncher(args.workers or 1)
+
+
+def _print_plan(plan: "Plan") -> None:
+    width = max((len(trial.name) for trial in plan.trials), default=0)
+    for trial in plan.trials:
+        print(f"{trial.summary().get('status', 'new'):<11}  {trial.name:<{width}}  {trial.label}")
+    later = plan.size - len(plan.trials)
+    note = f", {later} of them to be chosen over {', '.join(plan.sweep.varied)}" if later else ""
+    print(f"{plan.size} runs{note}. Nothing was started.")
+
+
+def _print_results(plan: "Plan", failed: "list[Trial]", out: str) -> None:
+    sweep, total = plan.sweep, len(plan.trials)
+    print(f"{total - len(failed)} of {total} runs finished.")
+    for trial in failed:
+        print(f"Failed: {trial.label} (see {trial.log})")
+    scored = [(s, t.label) for t in plan.trials if (s := t.score(sweep.metric)) is not None]
+    if scored and sweep.method != "grid":  # a grid's best single run is only its luckiest seed
+        score, label = (max if sweep.maximize else min)(scored)
+        print(f"Best {sweep.metric}: {score:.1f}, at {label}")
+    if len(failed) < total:
+        print(f"To compare them: lirpg report {shlex.quote(out)} --out=report")

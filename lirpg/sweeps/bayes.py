@@ -1,0 +1,137 @@
+"""Bayesian search with Optuna's TPE sampler.
+
+The state is the list of points in `search.json`, and the scores in the run folders. The study is
+rebuilt from them for each proposal, so a search that was killed needs no repair.
+"""
+
+import json
+import warnings
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from lirpg.errors import UsageError, describe, notify, require
+from lirpg.sweeps.search import PATIENCE, draw
+from lirpg.sweeps.sweep_file import Sweep
+from lirpg.sweeps.trial import Trial, make_trial
+
+FORMAT_VERSION = 1
+_EDGE = 1e-6  # a normal distribution has no quantile at 0 or 1
+_GUIDED_TRIES = 5
+
+
+class BayesianSearch:
+    def __init__(self, sweep: Sweep, out: Path) -> None:
+        self._optuna = require("optuna", "search", "method bayes")
+        self._optuna.logging.set_verbosity(self._optuna.logging.WARNING)
+        self._sweep, self._out, self._file = sweep, out, out / "search.json"
+        self._space = {key: self._axis(key) for key in sorted(sweep.varied)}
+        self._definitions = json.dumps(
+            {key: sweep.definitions[key] for key in self._space}, default=str, sort_keys=True
+        )
+        self._points: list[dict[str, Any]] = []
+        self._used_up = False
+        self.trials: list[Trial] = []
+        if self._file.exists():
+            self._load()
+
+    def _axis(self, key: str) -> Any:
+        """A place in the list for a choice, and a quantile for anything else."""
+        parameter, kinds = self._sweep.parameters[key], self._optuna.distributions
+        if parameter.name == "categorical":
+            return kinds.CategoricalDistribution(range(len(parameter.grid or ())))
+        return kinds.FloatDistribution(_EDGE, 1 - _EDGE)
+
+    def _trial(self, point: Mapping[str, Any]) -> Trial:
+        values = draw(self._sweep, 0)  # for the constants
+        for key, place in point.items():
+            parameter = self._sweep.parameters[key]
+            listed = parameter.grid if parameter.name == "categorical" else None
+            values[key] = listed[place] if listed else parameter.quantile(place)
+        return make_trial(self._sweep, values, self._out)
+
+    def probes(self) -> list[Trial]:
+        """Every choice, and both ends of every range, with the other parameters held still."""
+        places = {
+            key: getattr(axis, "choices", (0.5, 0.001, 0.999)) for key, axis in self._space.items()
+        }
+        centre = {key: options[0] for key, options in places.items()}
+        moves = [{key: place} for key, options in places.items() for place in options[1:]]
+        return [self._trial(centre | move) for move in [{}, *moves]]
+
+    def propose(self, running: Collection[str]) -> Trial | None:
+        """A new run, or None when the search is over. `running` names the runs with no result."""
+        if self._used_up or len(self.trials) >= (self._sweep.run_cap or 0):
+            return None
+        study, taken = self._study(running), {trial.name for trial in self.trials}
+        for attempt in range(PATIENCE):
+            if attempt == _GUIDED_TRIES:  # the sampler keeps coming back to what was tried
+                study.sampler = self._optuna.samplers.RandomSampler(seed=len(taken))
+            point = study.ask(self._space).params
+            try:
+                trial = self._trial(point)
+            except UsageError:  # values that are each possible, but not together
+                continue
+            if trial.name not in taken:
+                self._points.append(point)
+                self.trials.append(trial)
+                self._save()
+                return trial
+        self._used_up = True
+        notify(f"found only {len(taken)} different runs, so the search stops short of run_cap")
+        return None
+
+    def _study(self, running: Collection[str]) -> Any:
+        optuna, sweep = self._optuna, self._sweep
+        with warnings.catch_warnings(action="ignore"):  # Optuna 4 calls constant_liar experimental
+            sampler = optuna.samplers.TPESampler(
+                seed=len(self.trials),
+                n_startup_trials=min(10, max(2, (sweep.run_cap or 0) // 3)),
+                constant_liar=True,  # keeps parallel workers apart
+            )
+        study = optuna.create_study(
+            sampler=sampler, direction="maximize" if sweep.maximize else "minimize"
+        )
+        worst = float("-inf" if sweep.maximize else "inf")
+        for point, trial in zip(self._points, self.trials, strict=True):
+            score = trial.score(sweep.metric)
+            result = (
+                {"state": optuna.trial.TrialState.RUNNING}
+                if trial.name in running
+                else {"value": worst if score is None else score}  # steer away from failures
+            )
+            study.add_trial(
+                optuna.trial.create_trial(params=point, distributions=self._space, **result)
+            )
+        return study
+
+    def _save(self) -> None:
+        state = {
+            "format_version": FORMAT_VERSION,
+            "parameters": json.loads(self._definitions),
+            "points": {t.name: point for t, point in zip(self.trials, self._points, strict=True)},
+        }
+        partial = self._file.with_suffix(".partial")
+        partial.write_text(json.dumps(state, indent=1), encoding="utf-8")
+        partial.replace(self._file)
+
+    def _load(self) -> None:
+        try:
+            state = json.loads(self._file.read_bytes())
+            if state["format_version"] != FORMAT_VERSION:
+                raise ValueError("another version of lirpg wrote it")
+            if same := state["parameters"] == json.loads(self._definitions):
+                self._points = list(state["points"].values())
+                self.trials = [self._trial(point) for point in self._points]
+                same = [trial.name for trial in self.trials] == list(state["points"])
+        except UsageError:
+            raise
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise UsageError(
+                f"cannot read {self._file} ({describe(error)}). Restore it, or use another --out."
+            ) from error
+        if not same:
+            raise UsageError(
+                f"{self._out} holds a search with other parameters or settings. "
+                "Change them back (run_cap may grow), or use another --out."
+            )
