@@ -54,9 +54,7 @@ def run(args: argparse.Namespace) -> int:
     out = Path(os.path.abspath(os.path.expanduser(args.out or "runs")))
     launcher = _launcher(args, out, sweep.method)
     plan = driver.make_plan(sweep, out)
-    if not args.dry_run:
-        launcher.prepare()
-    driver.check(plan, elsewhere=args.launcher == "slurm")
+    driver.check(plan, launcher)
     if args.dry_run:
         _print_plan(plan)
         return 0
@@ -74,7 +72,10 @@ def _launcher(args: argparse.Namespace, out: Path, method: str) -> "Launcher":
     if args.launcher == "slurm":
         # A search that starts all its runs at once has no results to learn from.
         workers = args.workers or (4 if method == "bayes" else MAX_ARRAY)
-        return SlurmLauncher(out, workers, Resources(**given))
+        launcher = SlurmLauncher(out, workers, Resources(**given))
+        if not args.dry_run:
+            launcher.connect()
+        return launcher
     if given:
         raise UsageError(f"--{next(iter(given))} is for a cluster. Add --launcher=slurm.")
     return LocalLauncher(args.workers or 1)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lirpg.errors import UsageError, describe, notify, require
+from lirpg.runs.folder import replacing
 from lirpg.sweeps.search import PATIENCE, draw
 from lirpg.sweeps.sweep_file import Sweep
 from lirpg.sweeps.trial import Trial, make_trial
@@ -111,9 +112,8 @@ class BayesianSearch:
             "parameters": json.loads(self._definitions),
             "points": {t.name: point for t, point in zip(self.trials, self._points, strict=True)},
         }
-        partial = self._file.with_suffix(".partial")
-        partial.write_text(json.dumps(state, indent=1), encoding="utf-8")
-        partial.replace(self._file)
+        with replacing(self._file) as file:
+            file.write(json.dumps(state, indent=1).encode())
 
     def _load(self) -> None:
         try:

@@ -17,14 +17,14 @@ from lirpg.sweeps import search
 from lirpg.sweeps.bayes import BayesianSearch
 from lirpg.sweeps.display import Display
 from lirpg.sweeps.sweep_file import Sweep
-from lirpg.sweeps.trial import Trial, blame
+from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import interrupt
 
 
 class Launcher(Protocol):
     workers: int
 
-    def prepare(self) -> None: ...
+    def check(self, trials: Sequence[Trial]) -> None: ...
 
     def submit(self, trials: Sequence[Trial]) -> None: ...
 
@@ -65,21 +65,14 @@ def make_plan(sweep: Sweep, out: Path) -> Plan:
     return Plan(sweep, out, bayes.trials, bayes)
 
 
-def check(plan: Plan, elsewhere: bool) -> None:
+def check(plan: Plan, launcher: Launcher) -> None:
     """Build the environment and networks of each setting that has still to be run."""
     trials = [trial for trial in plan.trials if not trial.finished()]
     if plan.bayes and len(plan.trials) < plan.size:
         trials += plan.bayes.probes()
-    distinct = {(group_name(t.config.model_dump()), t.config.device): t for t in reversed(trials)}
-    if not distinct:
-        return
-    from lirpg.training import validate
-
-    # A login node has none of the compute nodes' GPUs.
-    changes = {"run_dir": None, **({"device": "cpu"} if elsewhere else {})}
-    for trial in reversed(distinct.values()):
-        with blame(trial.label):
-            validate(trial.config.model_copy(update=changes))
+    distinct = {(group_name(t.config.model_dump()), t.config.device): t for t in trials}
+    if distinct:
+        launcher.check(list(distinct.values()))
 
 
 @contextmanager

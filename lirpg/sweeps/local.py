@@ -7,12 +7,15 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from lirpg.errors import UsageError
 from lirpg.sweeps.trial import Trial
-from lirpg.sweeps.worker import ONE_THREAD, last_error, work
+from lirpg.sweeps.worker import ONE_THREAD, last_error, rehearse, work
+
+_PRELOAD = ["lirpg.training", "matplotlib.figure", "matplotlib.backends.backend_agg", __name__]
 
 
 class LocalLauncher:
@@ -23,16 +26,42 @@ class LocalLauncher:
         forks = "forkserver" in multiprocessing.get_all_start_methods()
         self._context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
 
-    def prepare(self) -> None:
-        """Import torch once, in a server that workers fork from, while the points are checked."""
+    def _start_server(self) -> None:
+        """Import torch once, in a server that the workers fork from."""
         os.environ.update(ONE_THREAD)
         if self._context.get_start_method() == "forkserver":
-            from multiprocessing import forkserver
+            from multiprocessing import forkserver, resource_tracker
 
-            self._context.set_forkserver_preload(["lirpg.training", __name__])
-            forkserver.ensure_running()
+            self._context.set_forkserver_preload(_PRELOAD)
+            resource_tracker.ensure_running()  # now, because starting it unblocks SIGINT
+            # Workers inherit the mask, so Ctrl-C reaches them once, through `stop`, and not twice.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                forkserver.ensure_running()
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def check(self, trials: Sequence[Trial]) -> None:
+        """In a worker, so that this process needs neither torch nor a share of the GPU."""
+        self._start_server()
+        receiver, sender = self._context.Pipe(duplex=False)
+        process = self._context.Process(target=_check, args=(trials, sender))
+        process.start()
+        sender.close()
+        try:
+            problem = receiver.recv()
+        except EOFError:
+            process.join()
+            problem = f"the runs could not be checked: {_explain(process.exitcode)}"
+        except KeyboardInterrupt:
+            process.kill()
+            raise
+        process.join()
+        if problem:
+            raise UsageError(problem)
 
     def submit(self, trials: Sequence[Trial]) -> None:
+        self._start_server()
         self._waiting.extend(trials)
 
     def running(self) -> list[Trial]:
@@ -55,8 +84,12 @@ class LocalLauncher:
     def stop(self) -> str:
         for process in self._running:
             process.terminate()
-        for process in self._running:
-            process.join()
+        try:
+            for process in self._running:
+                process.join()
+        except KeyboardInterrupt:  # asked twice: do not wait for the checkpoints
+            for process in self._running:
+                process.kill()
         return "Run the same command to go on."
 
 
@@ -65,6 +98,16 @@ def _explain(status: int) -> str:
         hint = " Is the machine out of memory?" if status == -9 else ""
         return f"its process was killed by signal {-status}.{hint}"
     return f"its process exited with status {status}."
+
+
+def _check(trials: Sequence[Trial], sender: Connection) -> None:
+    threading.Thread(target=_stop_when_orphaned, daemon=True).start()
+    try:
+        rehearse(trials)
+    except UsageError as error:
+        sender.send(str(error))
+    else:
+        sender.send(None)
 
 
 def _main(trial: Trial) -> None:

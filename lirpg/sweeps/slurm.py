@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from lirpg.errors import RunError, UsageError, describe, notify, require
+from lirpg.runs.folder import replacing
 from lirpg.sweeps.trial import Trial
-from lirpg.sweeps.worker import ONE_THREAD, last_error, work
+from lirpg.sweeps.worker import ONE_THREAD, last_error, rehearse, work
 
 MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
 MAX_TIMEOUTS = 100
@@ -118,7 +119,7 @@ class SlurmLauncher:
         self._states: dict[str, str] = {}
         self._pause = 1.0
 
-    def prepare(self) -> None:
+    def connect(self) -> None:
         for program in ("sbatch", "srun", "squeue"):
             if shutil.which(program) is None:
                 raise UsageError(
@@ -129,6 +130,9 @@ class SlurmLauncher:
             self._states = _queue()
         except RunError as error:
             raise UsageError(f"{error} Check that `squeue` works here.") from None
+
+    def check(self, trials: Sequence[Trial]) -> None:
+        rehearse(trials, device="cpu")  # a login node has none of the compute nodes' GPUs
 
     def submit(self, trials: Sequence[Trial]) -> None:
         # Jobs outlive the command that submitted them. Watch those, and do not double them.
@@ -143,9 +147,8 @@ class SlurmLauncher:
             batch = new[start : start + MAX_ARRAY]
             for job, trial in zip(self._submit_array(batch), batch, strict=True):
                 self._jobs[job], earlier[trial.name] = trial, job
-            partial = self._record.with_suffix(".partial")
-            partial.write_text(json.dumps(earlier, indent=1), encoding="utf-8")
-            partial.replace(self._record)
+            with replacing(self._record) as file:
+                file.write(json.dumps(earlier, indent=1).encode())
             self._pause = 1.0
 
     def _submit_array(self, trials: Sequence[Trial]) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 import lirpg
 from lirpg.errors import Interrupted, RunError, UsageError, notify
 from lirpg.runs.folder import RunFolder
-from lirpg.sweeps.trial import Trial
+from lirpg.sweeps.trial import Trial, blame
 
 # NumPy's libraries read these on import. Torch follows the config's `threads`.
 ONE_THREAD = dict.fromkeys(
@@ -23,6 +24,15 @@ _HANDOVER_SECONDS = 120
 def interrupt(number: int, frame: Any = None) -> None:
     """A signal handler that stops the process the way Ctrl-C does."""
     raise Interrupted(f"stopped by {signal.Signals(number).name}", number)
+
+
+def rehearse(trials: Sequence[Trial], **changes: Any) -> None:
+    """Build each run's environment and networks, and raise the UsageError that it would."""
+    from lirpg.training import validate
+
+    for trial in trials:
+        with blame(trial.label):
+            validate(trial.config.model_copy(update=changes))
 
 
 def work(trial: Trial) -> int:

@@ -1,0 +1,193 @@
+"""From a sweep file to its list of runs. Nothing here trains."""
+
+import json
+import math
+import statistics
+from pathlib import Path
+
+import pytest
+
+from lirpg.cli import main
+from lirpg.errors import UsageError
+from lirpg.sweeps.driver import make_plan
+from lirpg.sweeps.sweep_file import load_sweep
+
+SEEDS = {"seed": {"values": [0, 1]}}
+RATE = {"ppo.lr": {"distribution": "log_uniform_values", "min": 1e-6, "max": 1.0}}
+TRAIN = ["lirpg", "train"]
+
+
+def plan(file, **overrides):
+    return make_plan(load_sweep(file, overrides), Path("out").absolute())
+
+
+def names(file):
+    return [trial.name for trial in plan(file).trials]
+
+
+def test_a_grid_visits_every_setting_before_the_next_seed(write_sweep):
+    nested = {"ppo": {"parameters": {"lr": {"values": [0.1, 0.2]}, "epochs": {"value": 3}}}}
+    trials = plan(write_sweep(SEEDS | nested)).trials
+    found = [(t.config.seed, t.config.ppo.lr, t.config.ppo.epochs) for t in trials]
+    assert found == [(0, 0.1, 3), (0, 0.2, 3), (1, 0.1, 3), (1, 0.2, 3)]
+    assert trials[1].label == "seed=0 ppo.lr=0.2"
+    assert trials[0].config.ppo.rollout_steps == 64  # the rest of the section is kept
+
+
+def test_run_cap_cuts_even_a_vast_grid(write_sweep):
+    assert len(names(write_sweep({"seed": {"min": 0, "max": 10**12}}, run_cap=3))) == 3
+
+
+def test_a_grown_sweep_keeps_its_folders(write_sweep):
+    before = names(write_sweep({"ppo.lr": {"value": 0.1}} | SEEDS))
+    grown = {"seed": {"values": [2, 1, 0]}, "ppo.lr": {"values": [0.2, 0.1]}}
+    after = names(write_sweep(grown | {"checkpoint_every": {"value": 7}}))
+    assert set(before) < set(after) and len(after) == 6
+
+
+def test_a_baseline_is_not_repeated_for_keys_that_it_ignores(write_sweep, capsys):
+    parameters = {"intrinsic.kind": {"values": ["none", "lirpg"]}, "meta.lr": {"values": [1, 2]}}
+    kinds = [trial.config.intrinsic.kind for trial in plan(write_sweep(parameters)).trials]
+    assert kinds == ["none", "lirpg", "lirpg"]
+    assert "left out 1" in capsys.readouterr().err
+    assert len(names(write_sweep({"compile": {"values": [True, False]}}))) == 2
+
+
+def test_who_wins(write_sweep):
+    command = [*TRAIN, "--gamma", 0.5, "--seed=9", "tiny.yaml", "${args}", "--ppo.epochs=2"]
+    file = write_sweep(SEEDS | {"total_steps": {"values": [1, 2]}}, command=command, project="p")
+    configs = [trial.config for trial in plan(file, total_steps=77).trials]
+    found = [(c.seed, c.gamma, c.ppo.epochs, c.total_steps, c.wandb.project) for c in configs]
+    assert found == [(0, 0.5, 2, 77, "p"), (1, 0.5, 2, 77, "p")]
+
+
+def test_yes_and_no_are_booleans_as_in_wandb(project):
+    text = "method: grid\nparameters:\n  env.kwargs.x: {values: [yes, off, 'no way']}"
+    (project / "s.yaml").write_text(text)
+    assert [t.config.env.kwargs["x"] for t in plan("s.yaml").trials] == [True, False, "no way"]
+
+
+def test_text_stays_text(write_sweep, project):
+    ids = ["../../up", "a b; $(touch x)", "-rf", "猫", "x" * 400, "two\nlines"]
+    trials = plan(write_sweep({"env.id": {"values": ids}})).trials
+    assert [trial.config.env.id for trial in trials] == ids
+    for trial in trials:
+        assert trial.path.parent == project / "out" and trial.label.isprintable()
+        assert trial.name[0].isalnum() and len(trial.name) < 120
+
+
+def test_random_search_follows_its_distribution_and_can_be_extended(write_sweep):
+    first = names(write_sweep(RATE, "random", run_cap=5))
+    trials = plan(write_sweep(RATE, "random", run_cap=100)).trials
+    assert [trial.name for trial in trials[:5]] == first
+    exponents = [math.log10(trial.config.ppo.lr) for trial in trials]
+    assert statistics.quantiles(exponents) == pytest.approx([-4.5, -3, -1.5], abs=0.7)
+
+
+def finish(trial, score):
+    trial.path.mkdir(parents=True)
+    status = "failed" if score is None else "finished"
+    summary = {"format_version": 1, "status": status, "final_return": score}
+    (trial.path / "summary.json").write_text(json.dumps(summary))
+
+
+def search(file, score):
+    bayes = plan(file).bayes
+    Path("out").mkdir(exist_ok=True)
+    while trial := bayes.propose(()):
+        finish(trial, score(math.log10(trial.config.ppo.lr)))
+    return [math.log10(trial.config.ppo.lr) for trial in bayes.trials]
+
+
+@pytest.mark.parametrize(("goal", "sign"), [("maximize", -1), ("minimize", 1)])
+def test_bayes_closes_in_on_the_optimum(write_sweep, goal, sign):
+    file = write_sweep(RATE, "bayes", run_cap=30, metric={"name": "final_return", "goal": goal})
+    tried = search(file, lambda x: sign * abs(x + 5))
+    assert statistics.median(abs(x + 5) for x in tried[-12:]) < 0.7  # 2 for random draws
+
+
+def test_bayes_avoids_failures(write_sweep):
+    tried = search(write_sweep(RATE, "bayes", run_cap=30), lambda x: None if x > -4 else -100.0)
+    assert sum(x > -4 for x in tried[-15:]) <= 5  # 10 for random draws
+
+
+def test_bayes_goes_on_where_it_stopped_and_only_with_the_same_search(write_sweep):
+    first = search(write_sweep(RATE, "bayes", run_cap=4), abs)
+    both = search(write_sweep(RATE, "bayes", run_cap=6), abs)
+    assert both[:4] == first and len(set(both)) == 6
+    for changed in ({"ppo.lr": {"min": 0.1, "max": 0.2}}, RATE | {"gamma": {"value": 0.5}}):
+        with pytest.raises(UsageError, match="other parameters or settings"):
+            plan(write_sweep(changed, "bayes", run_cap=6))
+    Path("out/search.json").write_text("{")
+    with pytest.raises(UsageError, match=r"cannot read .*search\.json"):
+        plan("sweep.yaml")
+
+
+def test_a_small_space_ends_a_search_early(write_sweep):
+    rates = {"ppo.lr": {"values": [0.001, 0.01, 0.1]}}
+    assert len(names(write_sweep(rates, "random", run_cap=9))) == 3
+    assert sorted(search(write_sweep(rates, "bayes", run_cap=9), abs)) == [-3, -2, -1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"early_terminate": {"type": "hyperband"}}, "early_terminate is not supported"),
+        ({"runcap": 3}, "Did you mean run_cap?"),
+        ({"method": "custom"}, "method custom is not supported"),
+        ({"method": "random"}, "run_cap"),
+        ({"run_cap": 0}, "run_cap must be"),
+        ({"metric": {"name": "final_return", "target": 1}}, "metric.target is not supported"),
+        ({"method": "bayes", "metric": {"name": "final_return"}}, "needs a goal"),
+        ({"method": "bayes", "metric": {"name": "loss"}}, "metric loss is not supported"),
+        ({"command": ["python", "train.py", "${args}"]}, "only `lirpg train`"),
+        ({"command": None, "program": "train.py"}, "program is not supported"),
+        ({"command": [*TRAIN, "${args_json}"]}, "${args_json} is not supported"),
+        ({"command": [*TRAIN, "quickstart"]}, "needs ${args}"),
+        ({"command": [*TRAIN, "${args}", "--seed=1"]}, "hides the parameter"),
+        ({"parameters": {}}, "parameters must hold"),
+        ({"parameters": RATE}, "parameter ppo.lr: a grid cannot range over"),
+        ({"parameters": RATE | {"ppo": {"parameters": {"lr": {"value": 1}}}}}, "duplicate"),
+        ({"parameters": {"seed": {"min": 0, "max": 10**9}}}, "the limit is 10,000"),
+        ({"parameters": {"run_dir": {"value": "x"}}}, "run_dir is not supported"),
+        ({"parameters": {"ppo.lrr": {"value": 1}}}, "Did you mean ppo.lr?"),
+        ({"parameters": {"gamma": {"values": [0.9, 2]}}}, "at gamma=2: gamma cannot be 2"),
+        (
+            {"method": "bayes", "run_cap": 3, "parameters": {"gamma": {"min": 0.5, "max": 1.5}}},
+            "gamma cannot be",
+        ),
+    ],
+)
+def test_a_bad_file_is_refused_before_anything_is_written(write_sweep, capsys, changes, message):
+    file = write_sweep(**{"parameters": SEEDS, **changes})
+    assert main(["sweep", file, "--out=out", "--dry-run"]) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "--out=DIR is missing"),
+        (["--out=tiny.yaml/x"], "is not a folder"),
+        (["--out=out", "--workers=0"], "from 1 up"),
+        (["--out=out", "--mem=8"], "Add --launcher=slurm"),
+        (["--out=100%j", "--launcher=slurm"], "as patterns"),
+        (["--out=out", "--launcher=slurm", "--partition=a\nb"], "line breaks"),
+        (["--out=out", "--launcher=slurm", "--sbatch=time=5"], "Use --time"),
+        (["--out=out", "--launcher=slurm"], "needs sbatch"),
+    ],
+)
+def test_bad_options_are_refused(write_sweep, capsys, monkeypatch, arguments, message):
+    monkeypatch.setenv("PATH", "")
+    assert main(["sweep", write_sweep(SEEDS), *arguments]) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+def test_a_dry_run_lists_the_runs_and_writes_nothing(write_sweep, capsys):
+    assert main(["sweep", write_sweep(SEEDS), "--out=out", "--dry-run"]) == 0
+    *rows, total = capsys.readouterr().out.splitlines()
+    assert [row.split()[::2] for row in rows] == [["new", "seed=0"], ["new", "seed=1"]]
+    assert total.startswith("2 runs")
+    assert not Path("out").exists()
