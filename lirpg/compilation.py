@@ -79,12 +79,11 @@ class Program(Generic[P, R]):
         self._run = None
 
     def _graph(self, example: tuple[Any, ...], inputs: list[Tensor]) -> torch.fx.GraphModule:
-        from torch._functorch.compile_utils import fx_graph_cse
         from torch.fx.experimental.proxy_tensor import make_fx
 
         def flat(*tensors: Tensor) -> list[Tensor]:
             self._result = self.function(*_rebuild(example, iter(tensors)))  # type: ignore[call-arg]
-            return [tensor.detach() for tensor in leaves(self._result)]
+            return leaves(self._result)
 
         try:
             # On fake tensors, code that reads a value fails. On real ones it would freeze it in.
@@ -98,13 +97,22 @@ class Program(Generic[P, R]):
                 raise CannotCompile(f"{self.name} draws random numbers ({node.target})")
             if node.target is torch.ops.aten._local_scalar_dense.default:
                 raise CannotCompile(f"{self.name} reads a tensor's value in Python")
-        graph.graph.eliminate_dead_code()
-        mutates = any(
-            getattr(getattr(node.target, "_schema", None), "is_mutable", False)
-            for node in graph.graph.nodes
-        )
-        # Two equal expressions are one value only while nothing is changed in place.
-        return torch.fx.GraphModule(graph, graph.graph if mutates else fx_graph_cse(graph.graph))
+        return _simplified(graph)
+
+
+def _simplified(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
+    """Compute each value once, so that a function is free to call a network twice."""
+    from torch._functorch.compile_utils import fx_graph_cse
+
+    graph = module.graph
+    schemas = [getattr(node.target, "_schema", None) for node in graph.nodes]
+    if any(schema and schema.is_mutable for schema in schemas):
+        return module  # two equal expressions are one value only while nothing changes in place
+    for node in list(graph.nodes):
+        if node.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
+            node.replace_all_uses_with(node.args[0])
+    graph.eliminate_dead_code()
+    return torch.fx.GraphModule(module, fx_graph_cse(graph))
 
 
 def leaves(tree: Any) -> list[Tensor]:

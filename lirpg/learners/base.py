@@ -74,9 +74,16 @@ class Learner(ABC):
     @abstractmethod
     def _update(self, rollout: Rollout) -> Metrics: ...
 
-    @abstractmethod
     def examples(self, rollout: Rollout) -> list[Example]:
         """Each program that training calls, with arguments like its own. Changes nothing."""
+        examples = self._own_examples(rollout)
+        if self.eta:
+            state, lr = self.eta.state, self.tensor(self.config.meta.lr)
+            examples.append((self.eta.step, (state.params.sin(), state, lr)))
+        return examples
+
+    @abstractmethod
+    def _own_examples(self, rollout: Rollout) -> list[Example]: ...
 
     @abstractmethod
     def meta_objective(self, rollout: Rollout) -> MetaObjective:

@@ -1,4 +1,4 @@
-"""DDPG (Lillicrap et al., 2015), TD3 (Fujimoto et al., 2018), and LIRPG through their steps."""
+"""DDPG (Lillicrap et al., 2015), with the options of TD3 (Fujimoto et al., 2018)."""
 
 from typing import Any, NamedTuple
 
@@ -43,16 +43,6 @@ class Transitions(NamedTuple):
         return Transitions._make(None if column is None else column[steps] for column in self)
 
 
-class Chain(NamedTuple):
-    """What LIRPG adds: each of the n steps, for r_in, and the extrinsic critic's own sums."""
-
-    obs: Tensor  # [S·B·n, ...]
-    action: Tensor
-    weight: Tensor  # [S, B, n]: w_in · γⁱ, and 0 past an episode's end
-    reward: Tensor  # [S, B]
-    discount: Tensor
-
-
 class Networks(NamedTuple):
     actor: State
     critic: State
@@ -74,8 +64,8 @@ def _alias(state: State) -> State:
 
 
 class Deterministic:
-    def __init__(self, config: Config, actor: Model, critic: Model, eta: Model | None) -> None:
-        self.actor, self.critic, self.eta = actor, critic, eta
+    def __init__(self, config: Config, actor: Model, critic: Model) -> None:
+        self.actor, self.critic = actor, critic
         self.invert, self.huber = config.ddpg.action_bounds == "invert", config.ddpg.loss == "huber"
         self.delay = config.td3.policy_delay if config.algo == "td3" else 1
 
@@ -132,58 +122,3 @@ class Deterministic:
         target_actor = target_actor + rates.tau * (actor.params - target_actor)
         target_critic = target_critic + rates.tau * (critic.params - target_critic)
         return Networks(actor, critic, target_actor, target_critic), average(logs) | {"critic/q": q}
-
-    def meta_cycles(
-        self,
-        nets: Networks,
-        extrinsic: tuple[State, Tensor],  # the extrinsic critic and its target
-        eta: Tensor,
-        batches: Transitions,
-        chain: Chain,
-        held_out: Tensor | None,
-        rates: Rates,
-    ) -> tuple[Networks, tuple[State, Tensor], Tensor, Metrics]:
-        """K cycles on the mixed reward, then ∇η of L_ex = −mean Q_ex(s, μ(s; θ′)).
-
-        The reward reaches the actor only through the critic, so both steps are in the graph.
-        """
-        assert self.eta
-        eta = eta.detach().requires_grad_()
-        reward, _ = self.eta(eta, chain.obs, chain.action)
-        bonus = (chain.weight * reward.view_as(chain.weight)).sum(-1)
-        mixed, logs = batches._replace(reward=batches.reward + bonus), []
-        updated = nets._replace(actor=tracked(nets.actor), critic=tracked(nets.critic))
-        for first in range(0, len(bonus), self.delay):
-            steps = mixed(slice(first, first + self.delay))
-            updated, metrics = self.cycle(updated, steps, rates, unrolled=True)
-            logs.append(metrics)
-        obs = batches.obs.flatten(0, 1) if held_out is None else held_out
-
-        def outer_loss(actor: Tensor) -> Tensor:
-            action = self.actor(actor, obs).clamp(-1, 1)
-            return -self.critic(extrinsic[0].params, obs, action, first_only=True).mean()
-
-        loss = outer_loss(updated.actor.params)
-        (gradient,) = grad(loss, eta)
-
-        gain = outer_loss(nets.actor.params) - loss.detach()
-        paid = batches._replace(reward=chain.reward, discount=chain.discount)
-        extrinsic, critic_loss = self._fit_extrinsic(*extrinsic, nets.target_actor, paid, rates)
-        metrics = average(logs) | {
-            "meta/loss": loss.detach(),
-            "meta/gain": gain,
-            "meta/grad_norm": gradient.norm(),
-            "loss/extrinsic_value": critic_loss,
-        }
-        return Networks._make(part.detach() for part in updated), extrinsic, gradient, metrics
-
-    def _fit_extrinsic(
-        self, critic: State, target_critic: Tensor, actor: Tensor, paid: Transitions, rates: Rates
-    ) -> tuple[tuple[State, Tensor], Tensor]:
-        for i in range(len(paid.obs)):
-            params, target = tracked(critic).params, self.target(actor, target_critic, paid(i))
-            loss = self.critic_loss(params, paid(i), target)
-            critic = self.critic.optimizer.apply(grad(loss, params)[0], critic, rates.critic)
-            if (i + 1) % self.delay == 0:
-                target_critic = target_critic + rates.tau * (critic.params - target_critic)
-        return (critic, target_critic), loss.detach()

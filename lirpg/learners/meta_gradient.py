@@ -5,8 +5,9 @@ and discounted sum of r_in, depends on η. The chain rule is split there:
 
     ∇η L_ex = ∂L_ex/∂bonus · ∂bonus/∂η
 
-`meta_step` gives the first factor, through the policy's step. `reward_step` gives the second,
-through the reward network, and can share one pass of that network among several meta-steps.
+`meta_step` gives the first factor, through the policy's step. `reward_gradient` applies the second,
+through the reward network. `block` runs the two, and lets several meta-steps share that network's
+passes.
 """
 
 from typing import NamedTuple
@@ -37,21 +38,22 @@ class RewardBatch(NamedTuple):
 class MetaGradient:
     def __init__(self, learner: PolicyGradient, eta: Model) -> None:
         self.learner, self.eta = learner, eta
+        self.forward, self.backward = Program(self.bonus), Program(self.reward_gradient)
         self.inner = Program(self.meta_step)
 
     def meta_step(
         self,
         state: State,
         data: Batch,
-        bonus: Tensor,  # [K, B], for K = meta.unroll minibatches
-        rows: Tensor,  # [K, B]
+        bonus: Tensor,  # [T·N]
+        rows: Tensor,  # [K, B], for K = meta.unroll minibatches
         held_out: Tensor | None,  # the rows of the outer loss, if they are not `rows`
         lr: Tensor,  # [K]
         coef: Coefficients,
     ) -> tuple[State, Tensor, Metrics]:
-        """θ′ = θ − α ∇θ L_mix(θ, bonus), K times, and then ∂L_ex(θ′)/∂bonus."""
+        """θ′ = θ − α ∇θ L_mix(θ, bonus), K times, and then ∂L_ex(θ′)/∂bonus[rows]."""
         learner, optimizer = self.learner, self.learner.agent.optimizer
-        start, bonus = tracked(state), bonus.detach().requires_grad_()
+        start, bonus = tracked(state), bonus[rows].requires_grad_()
         batches, updated, logs = [data(chosen) for chosen in rows], start, []
         for batch, extra, rate in zip(batches, bonus, lr, strict=True):
             loss, metrics = learner.loss(updated.params, batch, batch.advantage + extra, coef)
@@ -66,7 +68,29 @@ class MetaGradient:
         metrics = average(logs) | {"meta/loss": outer_loss.detach(), "meta/gain": gain}
         return updated.detach(), slope, metrics
 
-    def reward_step(
+    def bonus(self, eta: Tensor, whole: RewardBatch, coef: Coefficients) -> tuple[Tensor]:
+        """w_in · Σ (γλ)ⁱ r_in[t + i]: what the intrinsic reward adds to each advantage."""
+        with torch.no_grad():
+            return (_discounted(self.eta(eta, whole.obs, whole.action)[0], whole, coef),)
+
+    def reward_gradient(
+        self, eta: Tensor, whole: RewardBatch, rows: Tensor, slopes: Tensor, coef: Coefficients
+    ) -> tuple[Tensor, Metrics]:
+        """∇η of the outer losses, whose slopes in bonus[rows] are given, and of V_ex's loss."""
+        eta, rows = eta.detach().requires_grad_(), rows.flatten()
+        reward, value = self.eta(eta, whole.obs, whole.action, rows)
+        outer = (_discounted(reward, whole, coef).index_select(0, rows) * slopes.flatten()).sum()
+        value_loss = self.learner.value_loss(value, whole.value[rows], whole.target[rows], coef)
+        (gradient,) = grad(outer + coef.extrinsic_value * value_loss, eta)
+
+        # Over the weights that only the meta-gradient reaches, so that no critic can hide a zero.
+        named = self.eta.named(gradient).items()
+        norm = torch.cat(
+            [x.flatten() for name, x in named if name.startswith("reward.head")]
+        ).norm()
+        return gradient, {"meta/grad_norm": norm, "loss/extrinsic_value": value_loss.detach()}
+
+    def block(
         self,
         state: State,
         eta: Tensor,
@@ -77,33 +101,16 @@ class MetaGradient:
         lr: Tensor,
         coef: Coefficients,
     ) -> tuple[State, Tensor, Metrics]:
-        """k meta-steps, and ∇η of the sum of their outer losses plus the extrinsic critic's."""
-        eta, used = eta.detach().requires_grad_(), rows.flatten()
-        reward, value = self.eta(eta, whole.obs, whole.action, used)
-        bonus = self.bonus(reward, whole, coef).index_select(0, used).view(rows.shape)
-        slopes, logs = [], []
-        for i, extra in enumerate(bonus.detach()):
+        """k meta-steps under one η, and the sum of their meta-gradients."""
+        (bonus,), slopes, logs = self.forward(eta, whole, coef), [], []
+        for i, chosen in enumerate(rows):
             outer = None if held_out is None else held_out[i]
-            state, slope, metrics = self.inner(state, data, extra, rows[i], outer, lr, coef)
+            state, slope, metrics = self.inner(state, data, bonus, chosen, outer, lr, coef)
             slopes.append(slope)
             logs.append(metrics)
-        value_loss = self.learner.value_loss(value, whole.value[used], whole.target[used], coef)
-        objective = (bonus * torch.stack(slopes)).sum() + coef.extrinsic_value * value_loss
-        (gradient,) = grad(objective, eta)
+        gradient, metrics = self.backward(eta, whole, rows, torch.stack(slopes), coef)
+        return state, gradient, average(logs) | metrics
 
-        metrics = average(logs) | {
-            "meta/grad_norm": self._reward_norm(gradient),
-            "loss/extrinsic_value": value_loss.detach(),
-        }
-        return state, gradient, metrics
 
-    @staticmethod
-    def bonus(reward: Tensor, whole: RewardBatch, coef: Coefficients) -> Tensor:
-        """w_in · Σ (γλ)ⁱ r_in[t + i]: what the intrinsic reward adds to each advantage."""
-        return coef.intrinsic * discounted_sum(reward.view_as(whole.decay), whole.decay).flatten()
-
-    def _reward_norm(self, gradient: Tensor) -> Tensor:
-        """Over the weights that only the meta-gradient reaches, so no critic can hide a zero."""
-        named = self.eta.named(gradient)
-        own = [x.flatten() for name, x in named.items() if name.startswith("reward.head")]
-        return torch.cat(own).norm() if own else gradient.new_zeros(())
+def _discounted(reward: Tensor, whole: RewardBatch, coef: Coefficients) -> Tensor:
+    return coef.intrinsic * discounted_sum(reward.view_as(whole.decay), whole.decay).flatten()

@@ -15,7 +15,8 @@ from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError
 from lirpg.learners.base import Example, Learner, MetaObjective, Metrics, average
-from lirpg.learners.deterministic import Chain, Deterministic, Networks, Rates, Transitions
+from lirpg.learners.deterministic import Deterministic, Networks, Rates, Transitions
+from lirpg.learners.meta_deterministic import Chain, MetaDeterministic
 from lirpg.meta import Adam
 from lirpg.meta.model import Model
 from lirpg.networks.deterministic import Actor, Critics
@@ -45,9 +46,12 @@ class OffPolicy(Learner):
         self.rates = Rates._make(
             map(self.tensor, (settings.actor_lr, settings.critic_lr, settings.tau))
         )
-        self.updates = Deterministic(config, self.actor, self.critic, self.eta)
+        self.updates = Deterministic(config, self.actor, self.critic)
         self.policy = Program(self._policy)
-        function: Callable[..., Any] = self.updates.meta_cycles if self.eta else self.updates.cycle
+        function: Callable[..., Any] = self.updates.cycle
+        if self.eta:
+            judge = Deterministic(config, self.actor, self.extrinsic)
+            function = MetaDeterministic(self.updates, judge, self.eta).meta_cycles
         self.update = Program(function)
         self.span = self.updates.delay * (config.meta.unroll if self.eta else 1)
         self.replay = Replay(spaces, settings.buffer_size, config.env.num_envs)
@@ -150,7 +154,7 @@ class OffPolicy(Learner):
         replay.add(rollout)
         return self._arguments(replay, rollout, np.random.default_rng(0), np.random.default_rng(1))
 
-    def examples(self, rollout: Rollout) -> list[Example]:
+    def _own_examples(self, rollout: Rollout) -> list[Example]:
         obs = self.tensor(self.normalizer(rollout.obs[0]))
         return [
             (self.policy, (self.actor.state.params, obs)),

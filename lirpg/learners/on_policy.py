@@ -1,6 +1,5 @@
 """A2C and PPO: from a rollout to advantages, and the order of the steps taken on them."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +62,7 @@ class OnPolicy(Learner):
         self.policy, self.step = Program(self._policy), Program(self.losses.step)
         if self.eta:
             self.meta = MetaGradient(self.losses, self.eta)
-            self.reward_step = Program(self.meta.reward_step)
+            self.block = Program(self.meta.block)
 
     def _policy(self, params: Tensor, obs: Tensor, noise: Tensor) -> tuple[Tensor]:
         with torch.no_grad():
@@ -132,11 +131,8 @@ class OnPolicy(Learner):
         """Steps that the reward learns nothing from."""
         data, whole, lr = prepared
         if self.eta and whole and len(minibatches):
-            with torch.no_grad():
-                reward, _ = self.eta(self.eta.state.params, whole.obs, whole.action)
-            data = data._replace(
-                advantage=data.advantage + self.meta.bonus(reward, whole, self.coef)
-            )
+            (bonus,) = self.meta.forward(self.eta.state.params, whole, self.coef)
+            data = data._replace(advantage=data.advantage + bonus)
         logs = []
         for rows in minibatches:
             self.agent.state, metrics = self.step(self.agent.state, data, rows, lr, self.coef)
@@ -144,11 +140,13 @@ class OnPolicy(Learner):
         return logs
 
     def _meta_example(self, prepared: Prepared) -> tuple[Any, ...]:
-        """Arguments of `reward_step`, for one meta-step."""
+        """Arguments of `block`, for one meta-step."""
         raise NotImplementedError
 
-    def _examples(self, rollout: Rollout, minibatch: int) -> tuple[list[Example], tuple[Any, ...]]:
-        """Those of acting and of the plain step, and the arguments of `reward_step`."""
+    def _shared_examples(
+        self, rollout: Rollout, minibatch: int
+    ) -> tuple[list[Example], tuple[Any, ...]]:
+        """Those of acting and of the plain step, and the arguments of `block`."""
         prepared = self.prepare(rollout)
         rows = self.tensor(np.arange(minibatch))
         examples: list[Example] = [
@@ -160,10 +158,9 @@ class OnPolicy(Learner):
     def meta_objective(self, rollout: Rollout) -> MetaObjective:
         state, _, *rest, coef = self._meta_example(self.prepare(rollout))
         coef = coef._replace(extrinsic_value=self.tensor(0.0))
-        reward_step: Callable[..., Any] = self.meta.reward_step
 
         def objective(eta: Tensor) -> tuple[Tensor, Tensor]:
-            _, gradient, metrics = reward_step(state, eta, *rest, coef)
+            _, gradient, metrics = self.meta.block(state, eta, *rest, coef)
             return metrics["meta/loss"], gradient
 
         return objective
@@ -197,37 +194,42 @@ class PPO(OnPolicy):
             used, minibatches = np.split(minibatches, [len(minibatches) // unroll * unroll])
             unrolls, rates = used.reshape(-1, unroll, used.shape[1]), lr.repeat(unroll)
             for first in range(0, len(unrolls), every):
-                block = unrolls[first : first + every]
-                rows, held_out = self.tensor(block), self._held_out(block, self.outer_rng)
+                chosen = unrolls[first : first + every]
+                rows, held_out = self.tensor(chosen), self._held_out(chosen, self.outer_rng)
                 theta, eta = self.agent.state, self.eta.state.params
-                self.agent.state, gradient, metrics = self.reward_step(
+                self.agent.state, gradient, metrics = self.block(
                     theta, eta, data, whole, rows, held_out, rates, self.coef
                 )
-                self.eta.accumulate(gradient, len(block), self.lr_factor)
+                self.eta.accumulate(gradient, len(chosen), self.lr_factor)
                 logs.append(metrics)
         return average(logs + self._plain_steps(prepared, self.tensor(minibatches)))
 
     def _meta_example(self, prepared: Prepared) -> tuple[Any, ...]:
         assert self.eta
         rng, unroll = np.random.default_rng(0), self.config.meta.unroll
-        block = self._minibatches(rng)[None, :unroll]
-        choice = self.tensor(block), self._held_out(block, rng), prepared.lr.repeat(unroll)
+        rows = self._minibatches(rng)[None, :unroll]
+        choice = self.tensor(rows), self._held_out(rows, rng), prepared.lr.repeat(unroll)
         return self.agent.state, self.eta.state.params, *prepared[:2], *choice, self.coef
 
-    def examples(self, rollout: Rollout) -> list[Example]:
+    def _own_examples(self, rollout: Rollout) -> list[Example]:
         settings = self.config.ppo
-        (acting, plain), arguments = self._examples(rollout, settings.minibatch_size)
+        (acting, plain), arguments = self._shared_examples(rollout, settings.minibatch_size)
         if not self.eta:
             return [acting, plain]
         steps = self.rows // settings.minibatch_size * settings.epochs
         examples = [acting, plain] if steps % self.config.meta.unroll else [acting]
         if self.config.meta.reward_every == 1:
-            return [*examples, (self.reward_step, arguments)]
+            return [*examples, (self.block, arguments)]
         # k meta-steps in one graph would take k times as long to compile, and gain little.
-        state, _, data, _, rows, held_out, lr, coef = arguments
+        state, eta, data, whole, rows, held_out, lr, coef = arguments
         outer = None if held_out is None else held_out[0]
-        bonus = data.advantage[rows[0]]
-        return [*examples, (self.meta.inner, (state, data, bonus, rows[0], outer, lr, coef))]
+        every = rows.repeat(min(self.config.meta.reward_every, steps // len(lr)), 1, 1)
+        return [
+            *examples,
+            (self.meta.forward, (eta, whole, coef)),
+            (self.meta.inner, (state, data, data.advantage.clone(), rows[0], outer, lr, coef)),
+            (self.meta.backward, (eta, whole, every, data.advantage[every], coef)),
+        ]
 
 
 class A2C(OnPolicy):
@@ -266,9 +268,7 @@ class A2C(OnPolicy):
                 self.anchor = self.agent.state
             self.stored.append(prepared)
             if len(self.stored) == self.span:
-                state, gradient, metrics = self.reward_step(
-                    *self._arguments(self.anchor, self.stored)
-                )
+                state, gradient, metrics = self.block(*self._arguments(self.anchor, self.stored))
                 self.eta.accumulate(gradient, 1, self.lr_factor)
                 if not self.holds_out:
                     self.agent.state, self.stored = state, []
@@ -279,11 +279,11 @@ class A2C(OnPolicy):
     def _meta_example(self, prepared: Prepared) -> tuple[Any, ...]:
         return self._arguments(self.agent.state, [prepared] * self.span)
 
-    def examples(self, rollout: Rollout) -> list[Example]:
-        (acting, plain), arguments = self._examples(rollout, self.rows)
+    def _own_examples(self, rollout: Rollout) -> list[Example]:
+        (acting, plain), arguments = self._shared_examples(rollout, self.rows)
         if not self.eta:
             return [acting, plain]
-        return [acting, (self.reward_step, arguments), *([plain] if self.span > 1 else [])]
+        return [acting, (self.block, arguments), *([plain] if self.span > 1 else [])]
 
     def state_dict(self) -> dict[str, Any]:
         unroll = (self.anchor, self.stored) if self.stored else None

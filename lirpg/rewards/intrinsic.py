@@ -31,8 +31,10 @@ _SOURCES: dict[str, Any] = {
 
 def tensor(array: np.ndarray, device: str) -> Tensor:
     """Floats take torch's default type, which is how `lirpg check` runs in float64."""
-    dtype = torch.get_default_dtype() if array.dtype.kind == "f" else None
-    return torch.as_tensor(array, dtype=dtype, device=device)
+    if array.dtype.kind == "f":
+        wide = torch.get_default_dtype() is torch.float64
+        array = array.astype(np.float64 if wide else np.float32, copy=False)
+    return torch.from_numpy(array) if device == "cpu" else torch.from_numpy(array).to(device)
 
 
 class Intrinsic:

@@ -6,9 +6,10 @@ import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
+from lirpg.compilation import Program
 from lirpg.config import Config
 from lirpg.errors import UsageError
-from lirpg.meta import Adam, RMSprop
+from lirpg.meta import Adam, RMSprop, State
 from lirpg.meta.model import Model
 from lirpg.networks.actor_critic import Critic
 from lirpg.networks.layers import to_float
@@ -73,13 +74,17 @@ class Eta(Model):
             super().__init__(module, rule(lr, max_grad_norm=norm))
         self.every, self.count = settings.reward_every, 0
         self.pending: Tensor | None = None
+        self.step = Program(self._reward_step)
+
+    def _reward_step(self, grad: Tensor, state: State, lr: Tensor) -> State:
+        return self.optimizer.apply(grad, state, lr)
 
     def accumulate(self, grad: Tensor, count: int, lr_factor: float = 1.0) -> None:
         self.pending = grad if self.pending is None else self.pending + grad
         self.count += count
         if self.count >= self.every:
-            lr = self.optimizer.lr * lr_factor
-            self.state = self.optimizer.apply(self.pending, self.state, lr)
+            lr = grad.new_full((), self.optimizer.lr * lr_factor)
+            self.state = self.step(self.pending, self.state, lr)
             self.pending, self.count = None, 0
 
     def state_dict(self) -> dict[str, Any]:

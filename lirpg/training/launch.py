@@ -42,7 +42,7 @@ def train(config: Config, callback: Callback | None = None) -> Run:
     config = _checked(config)
     if config.run_dir:
         RunFolder(config.run_dir).refuse_if_used()
-    with _threads(config):
+    with threads(config):
         learner, examples = prepare(config)
         # The environments come first, so that no subprocess inherits the folder's lock.
         with closing(Collector(config, learner.spaces)) as collector:
@@ -72,7 +72,7 @@ def resume(
     if summary.get("status") == "finished" and steps >= config.total_steps:
         notify("the run has finished; a larger total_steps would extend it")
         return Run(folder.path, summary)
-    with _threads(config):
+    with threads(config):
         with no_imports_from(folder.path):
             learner, examples = prepare(config, saved)
             collector = Collector(config, learner.spaces)
@@ -93,7 +93,7 @@ def resume(
 
 def validate(config: Config) -> None:
     """Raise the UsageError that `train` would, if any, and train nothing."""
-    with _threads(config), seeding.globals_kept():
+    with threads(config), seeding.globals_kept():
         prepare(_checked(config))
 
 
@@ -154,7 +154,7 @@ def _explain_schedule(config: Config, planned: int, steps: int) -> None:
 
 
 @contextmanager
-def _threads(config: Config) -> Iterator[None]:
+def threads(config: Config) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(config.threads)
     try:

@@ -1,0 +1,94 @@
+"""The meta-gradient beside central differences of the loss that it is the gradient of."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from lirpg.envs.rollout import Rollout
+from lirpg.learners.base import Learner
+from lirpg.meta import Adam
+
+# A large step can straddle the kink of a ReLU or a clip, and a small one drowns in rounding.
+# A wrong gradient is wrong at all of them.
+_STEPS = (1e-4, 1e-5, 1e-6, 1e-3, 1e-7, 1e-2)
+
+
+class _NoFloat32(TorchFunctionMode):
+    """People write `.float()` in their networks, and mean the usual type."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def widen(value: Any) -> Any:
+            return torch.float64 if value is torch.float32 else value
+
+        func = Tensor.double if func is Tensor.float else func
+        if func is torch.from_numpy or func is torch.as_tensor or func is torch.tensor:
+            result = func(*args, **(kwargs or {}))
+            return result.double() if result.dtype == torch.float32 else result
+        return func(*map(widen, args), **{k: widen(v) for k, v in (kwargs or {}).items()})
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """Learners built and run inside compute in double precision."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with _NoFloat32():
+            yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+class _Held:
+    """A detached second moment is a constant to the gradient, so the differences hold it too."""
+
+    def __init__(self) -> None:
+        self.values: list[Tensor] = []
+        self.next = 0
+
+    def __call__(self, value: Tensor) -> Tensor:
+        if self.next == len(self.values):
+            self.values.append(value.detach())
+        self.next += 1
+        return self.values[self.next - 1]
+
+
+def meta_gradient_error(learner: Learner, rollout: Rollout, directions: int = 3) -> float:
+    """The largest relative error of the slope of L_ex, along the gradient and random directions.
+
+    A random direction's error is relative to the slope that such a direction usually has, since
+    its own may be close to 0 by chance. A gradient of zero gives infinity.
+    """
+    assert learner.eta
+    objective, eta, held = learner.meta_objective(rollout), learner.eta.state.params, _Held()
+    adams = [m.optimizer for m in learner.models.values() if isinstance(m.optimizer, Adam)]
+
+    def loss(at: Tensor) -> tuple[Tensor, Tensor]:
+        held.next = 0
+        return objective(at)
+
+    def error(direction: Tensor) -> float:
+        slope, best = float(gradient @ direction), float("inf")
+        scale = max(abs(slope), float(gradient.norm()) / len(eta) ** 0.5)
+        for step in _STEPS:
+            rise = loss(eta + step * direction)[0] - loss(eta - step * direction)[0]
+            best = min(best, abs(float(rise) / (2 * step) - slope) / scale)
+            if best < 1e-6:
+                break
+        return best
+
+    try:
+        for adam in adams:
+            adam._hold = held
+        _, gradient = loss(eta)
+        if not 0 < gradient.norm() < float("inf"):
+            return float("inf")
+        noise = torch.randn(directions - 1, len(eta), generator=torch.Generator().manual_seed(0))
+        return max(error(d / d.norm()) for d in [gradient, *noise.to(eta)])
+    finally:
+        for adam in adams:
+            adam._hold = Tensor.detach
