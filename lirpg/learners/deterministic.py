@@ -22,10 +22,13 @@ def invert_gradients(gradient: Tensor, action: Tensor, low: Any, high: Any) -> T
     `gradient` is the direction of ascent. The bounds are finite numbers, arrays or tensors.
     """
     same_shape(gradient, action)
-    low, high = (
-        bound if isinstance(bound, float) else torch.as_tensor(bound).to(action)
-        for bound in (low, high)
-    )
+    low, high = (torch.as_tensor(bound).to(action) for bound in (low, high))
+    if not ((high - low).isfinite() & (high > low)).all():
+        raise ValueError("inverting gradients needs finite bounds, with low below high")
+    return _inverted(gradient, action, low, high)
+
+
+def _inverted(gradient: Tensor, action: Tensor, low: Any, high: Any) -> Tensor:
     return gradient * torch.where(gradient > 0, high - action, action - low) / (high - low)
 
 
@@ -95,7 +98,7 @@ class Deterministic:
         q = self.critic(critic, obs, action, first_only=True)[0]
         (ascent,) = grad(q.sum(), action, create_graph=create_graph)
         if self.invert:
-            ascent = invert_gradients(ascent, action, -1.0, 1.0)
+            ascent = _inverted(ascent, action, -1.0, 1.0)
         (gradient,) = grad(
             action, actor, grad_outputs=-ascent / len(obs), create_graph=create_graph
         )

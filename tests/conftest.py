@@ -1,0 +1,16 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+os.environ["WANDB_ERROR_REPORTING"] = "false"
+torch.set_num_threads(1)
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def no_wandb_from_outside(monkeypatch):
+    for name in ("WANDB_MODE", "WANDB_SWEEP_ID"):
+        monkeypatch.delenv(name, raising=False)

@@ -1,0 +1,79 @@
+"""Tiny configs, and ways to compare two runs."""
+
+import json
+from contextlib import closing
+
+import numpy as np
+import torch
+
+import lirpg
+from lirpg.envs.collector import Collector
+from lirpg.runs import checkpoint
+from lirpg.training.launch import learner_for
+
+TINY = {
+    "total_steps": 160,
+    "compile": False,
+    "log_every": 48,
+    "eval_every": 0,
+    "eval_episodes": 1,
+    "network.hidden": [8],
+    "env.num_envs": 2,
+    "ppo.rollout_steps": 8,
+    "ppo.minibatch_size": 4,
+    "ppo.epochs": 2,
+    "a2c.rollout_steps": 8,
+    "ddpg.hidden": [8, 8],
+    "ddpg.batch_size": 8,
+    "ddpg.warmup_steps": 20,
+    "ddpg.buffer_size": 100,
+}
+LIRPG = {"intrinsic.kind": "lirpg", "intrinsic.weight": 0.5}
+DDPG = {"algo": "ddpg", "env.id": "Pendulum-v1", "env.kwargs": {"max_episode_steps": 13}}
+
+
+def tiny(*layers, **keys):
+    merged = dict(TINY)
+    for layer in (*layers, keys):
+        merged |= layer
+    return lirpg.load_config(None, merged)
+
+
+def flags(*layers):
+    merged = dict(TINY)
+    for layer in layers:
+        merged |= layer
+    return [f"--{key}={value}" for key, value in merged.items()]
+
+
+def trained(config, updates, steps=None):
+    """A learner after `updates` rollouts, and the next rollout, of `steps` steps."""
+    learner = learner_for(config)
+    with closing(Collector(config, learner.spaces)) as collector:
+        collector.start()
+        for _ in range(updates):
+            learner.learn(collector.collect(learner.explore, learner.rollout_steps).rollout)
+        return learner, collector.collect(learner.explore, steps or learner.rollout_steps).rollout
+
+
+def metrics(path):
+    rows = map(json.loads, (path / "metrics.jsonl").read_text().splitlines())
+    return [{k: v for k, v in row.items() if not k.startswith("time/")} for row in rows]
+
+
+def comparable(value):
+    if isinstance(value, dict):
+        return {key: comparable(item) for key, item in value.items() if key != "config"}
+    if isinstance(value, list | tuple):
+        return [comparable(item) for item in value]
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    return np.asarray(value).tobytes() if isinstance(value, torch.Tensor | np.ndarray) else value
+
+
+def assert_same_run(one, other):
+    assert (one / "episodes.csv").read_text() == (other / "episodes.csv").read_text()
+    assert metrics(one) == metrics(other)
+    first, second = (checkpoint.read(path / "checkpoint.pt") for path in (one, other))
+    for part in ("learner", "collector", "averages"):
+        assert comparable(first[part]) == comparable(second[part]), part
