@@ -165,8 +165,9 @@ def _score(group: Group, comparison: Comparison) -> None:
 
 def _improvement(comparison: Comparison) -> None:
     methods = comparison.methods
-    most_tasks = max(methods, key=lambda method: len(comparison.of(method)))
-    baseline = comparison.baseline = comparison.options.baseline or most_tasks
+    plain = {g.method for g in comparison.groups if g.settings["intrinsic.kind"] == "none"}
+    default = max(methods, key=lambda method: (method in plain, len(comparison.of(method))))
+    baseline = comparison.baseline = comparison.options.baseline or default
     for method in methods:
         if method != baseline and (shared := comparison.of(method, baseline)):
             comparison.improvement[method] = stats.probability_of_improvement(

@@ -49,14 +49,13 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in visited:
         return
     visited.add(real)
-    entries = sorted(folder.iterdir())
-    # Two of the three, so that a run which lost a file is reported and not passed over.
-    if len(_RUN_FILES & {entry.name for entry in entries}) >= 2:
+    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    names = {entry.name for entry in entries}
+    # A run that lost a file is reported and not passed over. So is a sweep's that never began.
+    if len(_RUN_FILES & names) >= 2 or names == {"output.log"}:
         yield folder
         return
     for entry in entries:
-        if entry.name.startswith("."):
-            continue
         if entry.is_dir():
             yield from _walk(entry, visited)
         elif is_compact(entry):

@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 Batch = Any
 _MOST_DIMENSIONS = 512  # of one array; a larger one, such as an image, is cut into patches
-_PATCHES = 8  # along each of its two longest axes
+_PATCHES = 8  # along each side
 
 
 def map_arrays(function: Callable[..., np.ndarray], *batches: Batch) -> Batch:
@@ -77,10 +77,11 @@ def _bounds(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def _patches(shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
-    longest = np.argsort(shape, kind="stable")[-2:]
+    # An image's sides are its longest axes, unless it is a small square with many channels.
+    sides = [0, 1] if len(shape) == 3 and shape[0] == shape[1] else np.argsort(shape)[-2:].tolist()
     cuts = []
     for axis, size in enumerate(shape):
-        pieces = min(size, _PATCHES if len(shape) > 1 else _PATCHES**2) if axis in longest else 1
+        pieces = min(size, _PATCHES if len(shape) > 1 else _PATCHES**2) if axis in sides else 1
         edges = [size * piece // pieces for piece in range(pieces + 1)]
         cuts.append([slice(start, stop) for start, stop in itertools.pairwise(edges)])
     return itertools.product(*cuts)

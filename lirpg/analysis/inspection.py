@@ -52,7 +52,7 @@ class Inspection:
         if np.isnan(agreement := probes.correlation(learned, self.sample.hidden)):
             lines.append("The hidden reward is constant here, so there is no correlation with it.")
         else:
-            lines.append(f"Its correlation with the hidden reward is {agreement:.2f}.")
+            lines.append(f"Its correlation with the hidden reward is {agreement:z.2f}.")
         if strongest := [
             name for name in sorted(changes, key=lambda n: -changes[n])[:3] if changes[name]
         ]:
@@ -130,8 +130,8 @@ def _logged(run: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _page(inspection: Inspection, run: Path, drawn: dict[str, bytes]) -> str:
     config = inspection.agent.config
-    total = len(inspection.sensitivity)
-    shown = min(figures.MOST_BARS, total)
+    total, most = len(inspection.sensitivity), figures.MOST_BARS
+    shown = f" These are the {most} largest of {total}." if total > most else ""
     sections = {
         "episode": (
             "Along an episode",
@@ -140,8 +140,8 @@ def _page(inspection: Inspection, run: Path, drawn: dict[str, bytes]) -> str:
         ),
         "sensitivity": (
             "What it depends on",
-            "How much the reward changes when one dimension is taken from another step: the "
-            f"{shown} largest of {total}. Observations are blue, and actions orange.",
+            "How much the reward changes when one dimension is taken from another step. "
+            f"Observations are blue, and actions orange.{shown}",
         ),
         "drift": (
             "Over training",
@@ -156,7 +156,7 @@ def _page(inspection: Inspection, run: Path, drawn: dict[str, bytes]) -> str:
     }
     basis = (
         f"{run}: {config.algo}, intrinsic.kind={config.intrinsic.kind}, seed {config.seed}. "
-        f"Measured on {len(inspection.learned):,} steps from {inspection.episodes} played episodes."
+        f"Episodes played: {inspection.episodes}. Steps sampled: {len(inspection.learned):,}."
     )
     parts = [page.element("p", basis), page.element("p", " ".join(inspection.findings()))]
     parts += [

@@ -36,7 +36,7 @@ def sensitivity_figure(changes: Mapping[str, float]) -> Figure:
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.set_xlim(left=0)
     axes.set_xlabel("RMS change in reward when shuffled")
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.grid(False, axis="y")
     return figure
 

@@ -128,6 +128,8 @@ def read_folder(folder: Path, parsed: dict[bytes, dict[str, Any]]) -> Record:
         record.eval_curve = Curve.of(steps, returns)
     except UsageError:
         raise
+    except FileNotFoundError:
+        raise UsageError(f"{folder} has no {name}. Did the run start?") from None
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise UsageError(f"cannot read {folder / name} ({describe(error)}).") from error
     return record

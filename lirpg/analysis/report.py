@@ -4,7 +4,7 @@ from lirpg.analysis import page, report_tables
 from lirpg.analysis.comparison import Comparison, counted
 from lirpg.analysis.drawing import file_names
 from lirpg.analysis.output import INDEX
-from lirpg.analysis.report_figures import FIGURES, draw_figures, shown_methods
+from lirpg.analysis.report_figures import FIGURES, MOST_TASKS, draw_figures, shown_methods
 from lirpg.analysis.tables import Table
 
 _TABLES = ("results", "improvement", "aggregate")
@@ -74,12 +74,14 @@ def _page(comparison: Comparison, tables: dict[str, Table], figures: dict[str, b
             "The IQM pools all tasks, and its interval resamples seeds within each task."
         )
         parts.append(section("Across tasks", caption, "aggregate", "aggregate"))
-    settings = report_tables.settings_table(comparison).html()
+    settings = report_tables.settings_table(comparison)
     parts.append(
         page.section(
             "What was compared",
             "runs.csv, written beside this page, lists every run with its score and commit.",
-            page.folded("Settings that differ", settings),
+            page.folded("Settings that differ", settings.html())
+            if len(settings.header) > 2
+            else "",
         )
     )
     return page.page("report", "lirpg report", parts)
@@ -94,4 +96,6 @@ def _overview(comparison: Comparison) -> str:
     )
     if shown < methods:
         text += f" Figures show the baseline and the best {shown - 1}; tables show all."
+    if len(comparison.results) > MOST_TASKS:
+        text += f" Figures show the first {MOST_TASKS} tasks; choose others with --where."
     return text

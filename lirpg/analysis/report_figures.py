@@ -16,6 +16,7 @@ from lirpg.analysis.stats import Estimate
 
 FIGURES = ("curves", "scores", "improvement", "aggregate")
 MOST_METHODS = 12
+MOST_TASKS = 30
 _WIDTH = 7.0  # inches
 
 
@@ -77,7 +78,7 @@ def _columns(tasks: int) -> int:
 
 
 def _curves(comparison: Comparison, methods: list[str]) -> Figure:
-    tasks = list(comparison.results)
+    tasks = list(comparison.results)[:MOST_TASKS]
     columns = _columns(len(tasks))
     width = 4.6 if columns == 1 else _WIDTH
     names = [label(method, int(width * 14)) for method in methods]
@@ -87,7 +88,8 @@ def _curves(comparison: Comparison, methods: list[str]) -> Figure:
     panel_height = {1: 2.8, 2: 2.3}.get(columns, 1.9)
     height = panel_height * math.ceil(len(tasks) / columns) + 0.17 * legend_lines + 0.15
     panels = _grid(tasks, columns, (width, height))
-    for index, (axes, results) in enumerate(zip(panels, comparison.results.values(), strict=True)):
+    for index, (axes, task) in enumerate(zip(panels, tasks, strict=True)):
+        results = comparison.results[task]
         for method in methods:
             if method in results and (curve := results[method].curve()):
                 steps, (value, low, high) = curve
@@ -107,18 +109,19 @@ def _curves(comparison: Comparison, methods: list[str]) -> Figure:
 
 
 def _scores(comparison: Comparison, methods: list[str]) -> Figure:
-    tasks = list(comparison.results)
+    tasks = list(comparison.results)[:MOST_TASKS]
     columns = min(3, _columns(len(tasks)))
     height = (_rows_height(methods) + 0.6) * math.ceil(len(tasks) / columns) + 0.2
     panels = _grid(tasks, columns, (5.5 if columns == 1 else _WIDTH, height))
-    for index, (axes, results) in enumerate(zip(panels, comparison.results.values(), strict=True)):
+    for index, (axes, task) in enumerate(zip(panels, tasks, strict=True)):
+        results = comparison.results[task]
         estimates = {method: result.iqm for method, result in results.items()}
         _draw_intervals(axes, estimates, methods, methods, names=index % columns == 0)
         rows = [np.full(len(results[m].scores), i) for i, m in enumerate(methods) if m in results]
         scores = [results[method].scores for method in methods if method in results]
         if scores:
             axes.plot(np.concatenate(scores), np.concatenate(rows), "k.", ms=3, mew=0, alpha=0.7)
-        axes.xaxis.set_major_locator(MaxNLocator(6 if columns == 1 else 3))
+        axes.xaxis.set_major_locator(MaxNLocator(6 if columns == 1 else 4, steps=[1, 2, 5, 10]))
         axes.set_xlabel(_return_label(comparison) if index + columns >= len(tasks) else "")
     figure = panels[0].figure
     assert isinstance(figure, Figure)

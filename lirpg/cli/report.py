@@ -57,24 +57,32 @@ def run(args: argparse.Namespace) -> None:
 
     if args.export:
         check_export_path(args.export)
-    records, warnings = find_runs(args.paths)
+    records, warnings = find_runs(path.expanduser() for path in args.paths)
     records = select(records, args.where)
+    # Printing comes last, so that a closed pipe costs no file.
+    lines = []
     if args.out:
-        from lirpg.analysis.comparison import Options, compare
-        from lirpg.analysis.output import OutputFolder
-        from lirpg.analysis.report import FILES, report_files
-
-        folder = OutputFolder(Path(args.out).expanduser(), "report", FILES)
-        options = Options(args.score, args.name, args.task_key, args.baseline, args.reference)
-        comparison = compare(records, options)
-        warnings = comparison.warnings = warnings + comparison.warnings
-        files = report_files(comparison)
-        print(files["results.md"])
-        print(f"wrote {folder.write(files)}")
+        lines, warnings = _report(args, records, warnings)
     if args.export:
-        print(f"runs in {args.export}: {export(records, args.export.expanduser())}")
-    shown = warnings[:_MOST_WARNINGS] if args.out else warnings
-    for warning in shown:
+        lines.append(f"runs in {args.export}: {export(records, args.export.expanduser())}")
+    for warning in warnings:
         notify(f"warning: {warning}")
-    if len(shown) < len(warnings):
-        notify(f"{len(warnings) - len(shown)} more warnings are in the page")
+    print("\n".join(lines))
+
+
+def _report(
+    args: argparse.Namespace, records: list, damaged: list[str]
+) -> tuple[list[str], list[str]]:
+    """Write the report, and return the lines and the warnings to show."""
+    from lirpg.analysis.comparison import Options, compare
+    from lirpg.analysis.output import OutputFolder
+    from lirpg.analysis.report import FILES, report_files
+
+    folder = OutputFolder(Path(args.out).expanduser(), "report", FILES)
+    options = Options(args.score, args.name, args.task_key, args.baseline, args.reference)
+    comparison = compare(records, options)
+    warnings = comparison.warnings = damaged + comparison.warnings
+    files = report_files(comparison)
+    if len(warnings) > _MOST_WARNINGS:
+        warnings = [*warnings[:_MOST_WARNINGS], f"all {len(warnings):,} are listed in the page."]
+    return [str(files["results.md"]), f"wrote {folder.write(files)}"], warnings

@@ -163,6 +163,10 @@ def test_aggregate_and_improvement_by_hand(two_tasks):
     assert comparison.improvement["PPO"].value == 1 / 8
 
 
+def test_the_default_baseline_has_no_intrinsic_reward(two_tasks):
+    assert comparison_of(two_tasks, names=[["Ours", "intrinsic.kind=lirpg"]]).baseline == "PPO"
+
+
 def test_a_method_that_lacks_a_task_is_not_aggregated(two_tasks):
     write_seeds(two_tasks, [20, 20], A | {"algo": "a2c"})
     comparison = comparison_of(two_tasks)

@@ -45,6 +45,11 @@ def test_an_image_is_probed_in_patches():
     assert [name for name, change in changes.items() if change] == ["obs[0:4, 10:15, 35:40]"]
 
 
+def test_a_small_grid_is_cut_into_cells_and_not_channels():
+    names = [feature.name for feature in features(spaces.Box(0, 1, (7, 7, 20)), "obs")]
+    assert (len(names), names[1]) == (49, "obs[0:1, 1:2, 0:20]")
+
+
 def test_drift_by_hand():
     obs = np.array([-1, 0, 0.5, 0.98])
     sample = probes.Transitions(obs, obs, obs, hidden=3 - 2 * obs)

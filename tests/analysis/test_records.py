@@ -1,12 +1,13 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from lirpg.analysis.compact import export, read_compact
 from lirpg.analysis.discovery import find_runs
 from lirpg.errors import UsageError
-from tests.analysis.synthetic import write_run, write_seeds
+from tests.analysis.synthetic import comparison_of, write_run, write_seeds
 
 
 def runs(*paths):
@@ -54,6 +55,13 @@ def test_a_damaged_folder_is_named_and_stops_no_other(tmp_path, name, content, s
     records, (warning,) = find_runs([tmp_path])
     assert [record.final_return for record in records] == [1]
     assert str(bad) in warning and says in warning
+
+
+def test_a_sweeps_run_that_failed_before_its_first_step_is_named(tmp_path):
+    write_run(tmp_path)
+    (tmp_path / "seed1").mkdir()
+    (tmp_path / "seed1/output.log").write_text("out of memory")
+    assert "seed1 has no config.yaml" in find_runs([tmp_path])[1][0]
 
 
 def test_a_run_counts_once_however_it_is_reached(tmp_path):
@@ -105,3 +113,15 @@ def test_a_file_that_cannot_be_read_is_not_written_over(tmp_path, text, says):
     with pytest.raises(UsageError, match=says):
         export(records, path)
     assert path.read_text() == text
+
+
+def test_the_first_version_of_the_compact_form_still_opens():
+    # Real runs, as first exported. Never regenerate this file: add one for each new version.
+    comparison = comparison_of(Path(__file__).parent / "data" / "version1.jsonl")
+    results = comparison.results["CartPole-v1"]
+    scores = {method: result.scores.tolist() for method, result in results.items()}
+    assert scores == {"PPO": [411.28, 154.15], "PPO + LIRPG": [343.59, 119.08]}
+    steps, curve = results["PPO"].curve()
+    assert (steps[-1], curve.value[-1]) == (51_200, pytest.approx(282.715))
+    run = results["PPO"].group.runs[0]
+    assert (run.eval_return, run.wall_seconds, run.git_commit[:7]) == (418.2, 20.09, "acf3fea")
