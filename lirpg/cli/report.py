@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
     records, warnings = find_runs(path.expanduser() for path in args.paths)
     records = select(records, args.where)
     # Printing comes last, so that a closed pipe costs no file.
-    lines = []
+    lines: list[str] = []
     if args.out:
         lines, warnings = _report(args, records, warnings)
     if args.export:
