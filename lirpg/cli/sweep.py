@@ -4,6 +4,7 @@ Run it again to skip the finished runs and resume the rest. It exits 1 if a run 
 """
 
 import argparse
+import difflib
 import os
 import shlex
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from lirpg.cli.arguments import count
 from lirpg.config import parse_overrides
+from lirpg.config.overrides import KEYS
 from lirpg.errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from lirpg.sweeps.trial import Trial
 
 _RESOURCES = ("partition", "time", "cpus", "gpus", "mem", "sbatch")
+_OPTIONS = [f"--{name}" for name in ("out", "workers", "launcher", "dry-run", *_RESOURCES)]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
     from lirpg.sweeps import driver
     from lirpg.sweeps.sweep_file import load_sweep
 
+    _refuse_misspelt_options(args.settings)
     sweep = load_sweep(args.file, parse_overrides(args.settings))
     if not args.out and not args.dry_run:
         raise UsageError("--out=DIR is missing. It names the folder that holds the runs.")
@@ -62,6 +66,13 @@ def run(args: argparse.Namespace) -> int:
         failed = driver.execute(plan, launcher)
     _print_results(plan, failed, args.out)
     return 1 if failed else 0
+
+
+def _refuse_misspelt_options(words: list[str]) -> None:
+    """What argparse does not know is taken for a config key, which --worker was not meant as."""
+    for name in (word.partition("=")[0] for word in words if word.startswith("--")):
+        if name[2:] not in KEYS and (near := difflib.get_close_matches(name, _OPTIONS, 1, 0.8)):
+            raise UsageError(f"unknown option {name}. Did you mean {near[0]}?")
 
 
 def _launcher(args: argparse.Namespace, out: Path, method: str) -> "Launcher":

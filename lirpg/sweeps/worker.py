@@ -9,7 +9,6 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-import lirpg
 from lirpg.errors import Interrupted, RunError, UsageError, notify
 from lirpg.runs.folder import RunFolder
 from lirpg.sweeps.trial import Trial, blame
@@ -40,12 +39,14 @@ def work(trial: Trial) -> int:
     signal.signal(signal.SIGTERM, interrupt)
     try:
         _redirect_output(trial)
+        from lirpg.training import resume, train
+
         # The worker of a sweep that was just killed may still be writing its checkpoint.
         with FileLock(trial.path / ".worker.lock", timeout=_HANDOVER_SECONDS):
             if RunFolder(trial.path).holds_run():
-                lirpg.resume(trial.path)
+                resume(trial.path)
             else:
-                lirpg.train(trial.config)
+                train(trial.config)
     except KeyboardInterrupt as error:
         notify(str(error) or "interrupted")
         return 128 + getattr(error, "signal_number", signal.SIGINT)

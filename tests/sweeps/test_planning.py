@@ -171,6 +171,7 @@ def test_a_bad_file_is_refused_before_anything_is_written(write_sweep, capsys, c
         ([], "--out=DIR is missing"),
         (["--out=tiny.yaml/x"], "is not a folder"),
         (["--out=out", "--workers=0"], "from 1 up"),
+        (["--out=out", "--dry_run"], "Did you mean --dry-run?"),
         (["--out=out", "--mem=8"], "Add --launcher=slurm"),
         (["--out=100%j", "--launcher=slurm"], "as patterns"),
         (["--out=out", "--launcher=slurm", "--partition=a\nb"], "line breaks"),
