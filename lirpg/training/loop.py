@@ -53,6 +53,7 @@ class Loop:
             self._restore(saved)
         self.averages = Averages(saved and saved["averages"])
         try:
+            self.folder.write_config(self.config)  # first, since `resume` needs nothing else
             self.logs = Logs(self.folder, saved and saved["logs"])
         except OSError as error:
             raise RunError(f"cannot write to {self.folder.path} ({error}).") from error
@@ -80,7 +81,6 @@ class Loop:
         return self.folder.read_summary()
 
     def _begin(self) -> None:
-        self.folder.write_config(self.config)
         self._summarize("running")
         notify(f"run folder: {self.folder.path}")
         for step, path in checkpoint.rewards(self.folder).items():

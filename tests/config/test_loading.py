@@ -1,0 +1,78 @@
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lirpg import UsageError, load_config
+from lirpg.config import dump_yaml, presets
+from lirpg.config.overrides import KEYS
+from lirpg.config.yaml_io import parse_yaml
+from lirpg.training import validate
+
+TEXT = "extends: Paper/MuJoCo\r\n# é\r\nppo:\r\n  lr: 1e-3\r\nalgo: PPO\r\ncompile: off\r\nenv.id: Ant-v5\r\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_as_windows_saves_it(encoding, tmp_path):
+    (tmp_path / "a.yaml").write_bytes(TEXT.encode(encoding))
+    expected = {"ppo.lr": 0.001, "compile": False, "env": {"id": "Ant-v5"}}
+    assert load_config(tmp_path / "a.yaml") == load_config("paper/mujoco", expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("seed: 1\nseed: 2", "seed"),
+        ("ppo.lr: 1\nppo: {lr: 2}", "ppo.lr"),
+        ("extends: a.yaml", "loop"),
+        ("#" * 2_000_000, "MB"),
+        ("env.kwargs.x: " + "[" * 5000 + "]" * 5000, "32"),
+        (
+            "a0: &a0 [1]\n"
+            + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12)),
+            "values",
+        ),
+        ("seed: !!python/object/apply:os.getpid []", "python/object"),
+        ("- 1", "key"),
+        ("ppo: {lrr: 1}", "Did you mean ppo.lr"),
+        ("gamma: .nan", "gamma"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_file_is_a_quick_error(text, words, tmp_path):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(UsageError, match=words):
+        load_config(tmp_path / "a.yaml")
+
+
+def test_changing_the_kind_drops_the_inherited_weights():
+    assert load_config("paper/mujoco").intrinsic.extrinsic_weight == 0
+    for kind in ("none", "constant", "count"):
+        assert load_config("paper/mujoco", {"intrinsic.kind": kind}).intrinsic.extrinsic_weight == 1
+
+
+@given(
+    st.dictionaries(
+        st.text("abc", min_size=1), st.text() | st.floats(allow_nan=False) | st.booleans()
+    )
+)
+def test_what_is_written_reads_back(data):
+    data |= {"tricky": ["1e3", "off", "null", "1_000", "0x10", "2020-01-01", 1e-05]}
+    assert parse_yaml(dump_yaml(data), "text") == data
+
+
+@pytest.mark.parametrize("name", presets())
+def test_every_preset_builds(name):
+    config = load_config(name, {"ppo.rollout_steps": 256, "env.num_envs": 1})
+    assert validate(config) is None
+
+
+def test_the_docs_list_every_key():
+    page = (Path(__file__).parents[2] / "docs" / "config.md").read_text()
+    listed = set(re.findall(r"`([\w.]+)`", page))
+    missing = {
+        key for key in KEYS if key not in listed and key.replace("a2c.", "ppo.") not in listed
+    }
+    assert not missing

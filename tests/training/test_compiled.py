@@ -1,0 +1,85 @@
+import pytest
+import torch
+
+import lirpg
+from lirpg.analysis.check import check
+from lirpg.compilation import CannotCompile, Program, _digest
+from lirpg.learners.building import worth_compiling
+from lirpg.training.launch import prepare
+from tests.tools import DDPG, LIRPG, assert_same_run, tiny
+
+OWN = LIRPG | {"intrinsic.network": "tests.toys:Reward", "compile": True}
+
+
+def test_a_compiled_run_matches_eager_uses_the_cache_and_resumes_exactly(tmp_path, capsys):
+    report = check(tiny(OWN))
+    assert report.ok and "compiled block, against eager" in str(report), str(report)
+    capsys.readouterr()
+    settings = OWN | {"seed": 3, "ppo.lr": 1e-3, "meta.lr": 1e-2, "intrinsic.weight": 2}
+    whole = lirpg.train(tiny(settings, run_dir=tmp_path / "a"))
+    half = lirpg.train(tiny(settings, run_dir=tmp_path / "b", total_steps=80))
+    assert lirpg.resume(half.path, total_steps=160).summary["compiled"] is True
+    assert_same_run(whole.path, half.path)
+    assert "compiling" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        LIRPG | {"meta.reward_every": 2, "meta.unroll": 2, "meta.outer_data": "held_out"},
+        LIRPG | {"algo": "a2c", "meta.unroll": 2},
+        DDPG | LIRPG | {"algo": "td3"},
+    ],
+    ids=["ppo", "a2c", "td3"],
+)
+def test_every_update_traces_to_a_graph_that_reads_no_value(settings):
+    """A graph traced on fake tensors cannot wait for a device, or hold a rate as a constant."""
+    rates = {"ppo.lr": 0.1, "ddpg.actor_lr": 0.1, "ddpg.tau": 0.5, "meta.lr": 0.1, "gamma": 0.5}
+    digests = []
+    for changes in ({}, rates | {"seed": 1, "intrinsic.weight": 3, "a2c.entropy_coef": 0.3}):
+        for program, arguments in prepare(tiny(settings, changes))[1]:
+            program.trace(arguments)
+            digests.append(_digest(*program._traced))
+    assert digests[: len(digests) // 2] == digests[len(digests) // 2 :]
+
+
+def test_a_constant_in_the_graph_changes_the_cache_key():
+    def key(constant):
+        def scale(x):
+            return (x * constant,)
+
+        program = Program(scale)
+        program.trace((torch.ones(2),))
+        return _digest(*program._traced)
+
+    assert key(torch.ones(2)) == key(torch.ones(2)) != key(torch.zeros(2))
+
+
+def test_random_numbers_are_not_compiled():
+    def noisy(x):
+        return (x + torch.randn_like(x),)
+
+    with pytest.raises(CannotCompile, match="random"):
+        Program(noisy).trace((torch.ones(2),))
+
+
+def test_a_network_that_cannot_be_traced_runs_eagerly_and_says_why(tmp_path, capsys):
+    settings = OWN | {"intrinsic.network": "tests.toys:BranchingReward"}
+    run = lirpg.train(tiny(settings, run_dir=tmp_path, total_steps=16))
+    assert (run.summary["status"], run.summary["compiled"]) == ("finished", False)
+    assert "running eagerly, which is slower: block cannot be traced" in capsys.readouterr().err
+
+
+def test_with_no_compiler_auto_falls_back_and_true_refuses(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setenv("LIRPG_CACHE_DIR", str(tmp_path / "cache"))
+    with pytest.raises(lirpg.UsageError, match="compile=true, but there is no C"):
+        lirpg.train(tiny(compile=True, run_dir=tmp_path / "a"))
+    monkeypatch.setattr("lirpg.learners.building._REPAYING_UPDATES", 1)
+    assert not lirpg.train(tiny(compile="auto", run_dir=tmp_path / "a")).summary["compiled"]
+    assert capsys.readouterr().err.count("no C++ compiler") == 1
+
+
+def test_auto_compiles_only_a_long_run():
+    assert worth_compiling(lirpg.load_config("quickstart"))
+    assert not worth_compiling(lirpg.load_config("quickstart", {"total_steps": 10_000}))
