@@ -18,7 +18,10 @@ def pack(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return value.detach().cpu()
     if isinstance(value, np.ndarray):
-        return {_TAG: "array", "value": torch.from_numpy(np.require(value, requirements="CW"))}
+        return {
+            _TAG: "array",
+            "value": torch.from_numpy(np.require(value, requirements=["C", "W"])),
+        }
     if isinstance(value, np.random.Generator):
         return {_TAG: "generator", "value": pack(value.bit_generator.state)}
     if isinstance(value, set):

@@ -115,7 +115,8 @@ class Agent:
 
         def batch(space: gym.Space, items: Any) -> Any:
             items = [playing.conform(space, item) for item in items]
-            return concatenate(space, items, create_empty_array(space, len(items)))
+            out: Any = create_empty_array(space, len(items))
+            return concatenate(space, items, out)
 
         seen, then = (batch(self.observation_space, items) for items in (obs, next_obs))
         return Episode(seen, np.stack(action), then, np.array(hidden), np.array(paid))

@@ -163,8 +163,8 @@ def _watch(learner: Learner, rollout: Rollout) -> GradientReport:
             label = part if name in ("agent", "eta") else f"{name}.{part}"
             flows.append(Flow(_short(label), norm, float(change.norm())))
     for name, p in own.items():
-        change = float((p.detach() - before[name]).norm())
-        flows.append(Flow(f"reward.{_short(name)}", largest.get(name), change))
+        moved = float((p.detach() - before[name]).norm())
+        flows.append(Flow(f"reward.{_short(name)}", largest.get(name), moved))
     return GradientReport(flows, list(finder.cuts))
 
 

@@ -67,6 +67,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         notify(f"error: {error}")
         return 1
+    except BrokenPipeError:  # as under `| head`; the exit would flush, and fail again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt as error:
         notify(str(error) or "interrupted")
         return 128 + (error.signal_number if isinstance(error, Interrupted) else 2)

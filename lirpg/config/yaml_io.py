@@ -115,14 +115,21 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return data
 
 
-def _decode(raw: bytes) -> str | bytes:
-    """PyYAML reads UTF-16 by its mark. What is not UTF-8 either came from a Windows editor."""
+def _decode(raw: bytes) -> str:
+    """What is neither UTF-16 nor UTF-8 came from a Windows editor."""
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252")
+        text = raw.decode("utf-16")
+    else:
+        try:
+            text = raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = raw.decode("cp1252")
+    # Text pasted from a web page has no-break spaces, in the indent and after the key.
+    return re.sub(
+        r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.]+:[ \xa0]*)?",
+        lambda start: start[0].replace("\xa0", " "),
+        text,
+    )
 
 
 def dump_yaml(data: Any) -> str:

@@ -19,7 +19,7 @@ from lirpg.learners.on_policy import A2C, PPO
 from lirpg.rewards.source import memory
 
 # Compiling takes about as long as this many gradient steps, or this many actions, save.
-_REPAYING_UPDATES, _REPAYING_ACTIONS = 15_000, 300_000
+_REPAYING_UPDATES, _REPAYING_ACTIONS = 10_000, 300_000
 
 
 def build(config: Config, spaces: Spaces, saved_reward: dict[str, Any] | None = None) -> Learner:

@@ -156,11 +156,13 @@ class OnPolicy(Learner):
         return examples, self._meta_example(prepared) if self.eta else ()
 
     def meta_objective(self, rollout: Rollout) -> MetaObjective:
-        state, _, *rest, coef = self._meta_example(self.prepare(rollout))
+        state, _, data, whole, rows, held_out, lr, coef = self._meta_example(self.prepare(rollout))
         coef = coef._replace(extrinsic_value=self.tensor(0.0))
 
         def objective(eta: Tensor) -> tuple[Tensor, Tensor]:
-            _, gradient, metrics = self.meta.block(state, eta, *rest, coef)
+            _, gradient, metrics = self.meta.block(
+                state, eta, data, whole, rows, held_out, lr, coef
+            )
             return metrics["meta/loss"], gradient
 
         return objective

@@ -31,7 +31,11 @@ class Terminal:
             self.bar.update(self.task, completed=steps, description=text, refresh=True)
         elif last or now - self.printed >= _LINE_SECONDS:
             self.printed = now
-            print(f"step {steps:,} of {self.total:,}: {text}", file=sys.stderr, flush=True)
+            print(
+                f"step {steps:,} ({min(steps / self.total, 1):.0%}): {text}",
+                file=sys.stderr,
+                flush=True,
+            )
 
     def close(self) -> None:
         if self.bar:

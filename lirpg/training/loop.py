@@ -173,12 +173,9 @@ class Loop:
     def _finish(self) -> None:
         """This comes after the last checkpoint, so an extended run's logs bear no trace of it."""
         config = self.config
-        evaluated = self._due(config.eval_every)
-        if not evaluated and self._due(config.log_every) and config.eval_every:
-            episodes = Agent(self.learner, self.folder).evaluate(config.eval_episodes)
-            self.eval_return = fmean(total for total, _ in episodes)
-            self.wandb.log({"step": self.learner.steps, "eval/return": self.eval_return})
-        elif not (evaluated or self._due(config.log_every)):
+        if not self._due(config.eval_every) and (
+            config.eval_every or not self._due(config.log_every)
+        ):
             self._log(evaluating=config.eval_every > 0)
         self._snapshot_reward()
         curve.draw(self.folder, config, self.logs.count)

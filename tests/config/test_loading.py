@@ -11,7 +11,8 @@ from lirpg.config.overrides import KEYS
 from lirpg.config.yaml_io import parse_yaml
 from lirpg.training import validate
 
-TEXT = "extends: Paper/MuJoCo\r\n# é\r\nppo:\r\n  lr: 1e-3\r\nalgo: PPO\r\ncompile: off\r\nenv.id: Ant-v5\r\n"
+TEXT = "extends: Paper/MuJoCo\r\n# é\r\nppo:\r\n  lr: 1e-3\r\nalgo: PPO\r\n"
+TEXT += "compile: off\r\nenv.id:\u00a0Ant-v5\r\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -27,7 +28,7 @@ def test_a_file_as_windows_saves_it(encoding, tmp_path):
         ("seed: 1\nseed: 2", "seed"),
         ("ppo.lr: 1\nppo: {lr: 2}", "ppo.lr"),
         ("extends: a.yaml", "loop"),
-        ("#" * 2_000_000, "MB"),
+        ("#" * 2_000_000, "1,000,000 bytes"),
         ("env.kwargs.x: " + "[" * 5000 + "]" * 5000, "32"),
         (
             "a0: &a0 [1]\n"
@@ -60,7 +61,7 @@ def test_changing_the_kind_drops_the_inherited_weights():
 )
 def test_what_is_written_reads_back(data):
     data |= {"tricky": ["1e3", "off", "null", "1_000", "0x10", "2020-01-01", 1e-05]}
-    assert parse_yaml(dump_yaml(data), "text") == data
+    assert parse_yaml(dump_yaml(data)) == data
 
 
 @pytest.mark.parametrize("name", presets())

@@ -128,10 +128,12 @@ def test_noise_is_scaled_and_independent_and_reaches_both_bounds(noise):
 
 @pytest.mark.parametrize("settings", [{}, {"ddpg.action_bounds": "invert"}])
 def test_it_finds_a_q_that_is_known_in_closed_form(settings):
-    sizes = {"ddpg.hidden": [32, 32], "ddpg.batch_size": 64, "ddpg.buffer_size": 2000}
-    rates = {"ddpg.critic_lr": 5e-3, "ddpg.tau": 0.05, "ddpg.warmup_steps": 400, "gamma": 0.5}
-    rates["ddpg.noise_scale"] = 1.0  # so that the critic sees every action
-    learner, _ = trained(tiny(sizes, rates, settings, {"env.id": Quadratic}, algo="ddpg"), 450)
+    sizes = {"ddpg.hidden": [32, 64], "ddpg.batch_size": 64, "ddpg.buffer_size": 2000}
+    rates = {"ddpg.critic_lr": 1e-2, "ddpg.tau": 0.05, "ddpg.warmup_steps": 400, "gamma": 0.5}
+    learner, rollout = trained(
+        tiny(sizes, rates, settings, {"env.id": Quadratic}, algo="ddpg"), 200, 250
+    )
+    learner.learn(rollout)
     obs, action = (
         torch.tensor([[0.0], [1.0]] * 3),
         torch.tensor([[-0.5, 0, 0.5]]).T.repeat_interleave(2, 0),
