@@ -7,7 +7,9 @@ included, as one flat graph, and AOTInductor turns that into a library, which is
 import hashlib
 import logging
 import os
+import pickle
 import platform
+import random
 import shutil
 import tempfile
 import warnings
@@ -17,6 +19,7 @@ from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import filelock
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -85,12 +88,15 @@ class Program(Generic[P, R]):
             self._result = self.function(*_rebuild(example, iter(tensors)))  # type: ignore[call-arg]
             return leaves(self._result)
 
+        streams = _python_streams()
         try:
             # On fake tensors, code that reads a value fails. On real ones it would freeze it in.
             with _quiet():
                 graph = make_fx(flat, tracing_mode="fake", _allow_non_fake_inputs=True)(*inputs)
         except Exception as error:
             raise CannotCompile(f"{self.name} cannot be traced ({describe(error)})") from error
+        if _python_streams() != streams:
+            raise CannotCompile(f"{self.name} draws random numbers outside torch")
         for node in graph.graph.nodes:
             tags = getattr(node.target, "tags", ())
             if torch.Tag.nondeterministic_seeded in tags and "attention" not in str(node.target):
@@ -98,6 +104,10 @@ class Program(Generic[P, R]):
             if node.target is torch.ops.aten._local_scalar_dense.default:
                 raise CannotCompile(f"{self.name} reads a tensor's value in Python")
         return _simplified(graph)
+
+
+def _python_streams() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
 def _simplified(module: torch.fx.GraphModule) -> torch.fx.GraphModule:

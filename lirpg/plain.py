@@ -7,10 +7,14 @@ import numpy as np
 import torch
 
 _TAG = "__lirpg__"
+RECORDS: dict[str, Any] = {}  # the named tuples that come back as they were
 
 
-def pack(value: Any) -> Any:
-    """Raises TypeError for an object that only a pickle could hold."""
+def pack(value: Any, lossless: bool = False) -> Any:
+    """Raises TypeError for an object that only a pickle could hold.
+
+    A named tuple that is not in RECORDS loses its names, or with `lossless` is refused.
+    """
     if isinstance(value, np.generic):
         return value.item()
     if value is None or type(value) in (bool, int, float, str, bytes):
@@ -25,15 +29,21 @@ def pack(value: Any) -> Any:
     if isinstance(value, np.random.Generator):
         return {_TAG: "generator", "value": pack(value.bit_generator.state)}
     if isinstance(value, set):
-        return {_TAG: "set", "value": [pack(item) for item in value]}
+        return {_TAG: "set", "value": [pack(item, lossless) for item in value]}
     if isinstance(value, deque):
-        return {_TAG: "deque", "value": [pack(item) for item in value], "limit": value.maxlen}
+        return {
+            _TAG: "deque",
+            "value": [pack(item, lossless) for item in value],
+            "limit": value.maxlen,
+        }
     if isinstance(value, dict):
-        return {pack(key): pack(item) for key, item in value.items()}
+        return {pack(key, lossless): pack(item, lossless) for key, item in value.items()}
     if isinstance(value, list):
-        return [pack(item) for item in value]
-    if isinstance(value, tuple):
-        return tuple(pack(item) for item in value)
+        return [pack(item, lossless) for item in value]
+    if RECORDS.get(name := type(value).__name__) is type(value):
+        return {_TAG: "record", "name": name, "value": pack(list(value), lossless)}
+    if type(value) is tuple or (isinstance(value, tuple) and not lossless):
+        return tuple(pack(item, lossless) for item in value)
     raise TypeError(f"a {type(value).__name__} is not plain data")
 
 
@@ -52,6 +62,8 @@ def unpack(value: Any) -> Any:
             bits = kinds.get(state["bit_generator"], np.random.SFC64)()
             bits.state = state
             return np.random.Generator(bits)
+        case "record":
+            return RECORDS[value["name"]](*unpack(value["value"]))
         case "set":
             return set(unpack(value["value"]))
         case "deque":

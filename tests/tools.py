@@ -1,6 +1,7 @@
 """Tiny configs, and ways to compare two runs."""
 
 import json
+from collections import deque
 from contextlib import closing
 
 import numpy as np
@@ -64,7 +65,7 @@ def metrics(path):
 def comparable(value):
     if isinstance(value, dict):
         return {key: comparable(item) for key, item in value.items() if key != "config"}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return [comparable(item) for item in value]
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state

@@ -22,7 +22,7 @@ from lirpg.learners.building import rehearse
 from lirpg.meta.functional import trainable, unflatten
 from lirpg.meta.model import Model
 from lirpg.rewards.learned import GradientCut
-from lirpg.training.launch import learner_for, threads
+from lirpg.training.launch import isolated, learner_for
 
 META_LIMIT, COMPILED_LIMIT = 1e-5, 1e-3
 
@@ -50,7 +50,7 @@ class Report:
 
 
 def check(config: Config) -> Report:
-    with threads(config):
+    with isolated(config):
         with float64():
             learner = learner_for(_brief(config))
             try:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lirpg.learners.building import is_users
+from lirpg.meta.functional import trainable
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Flow:
 class GradientReport:
     parameters: list[Flow]
     cuts: list[str] = field(default_factory=list)  # where the user's code drops a graph
+    frozen: list[str] = field(default_factory=list)
 
     @property
     def problems(self) -> dict[str, str]:
@@ -52,6 +54,7 @@ class GradientReport:
             (flow.name, number(flow.grad_norm), number(flow.change), flow.problem or "ok")
             for flow in self.parameters
         ]
+        rows += [(name, "-", "-", "frozen") for name in self.frozen]
         stops = [] if self.ok else [f"The gradient stops at {cut}" for cut in self.cuts]
         return "\n".join([table(rows), *stops])
 
@@ -103,7 +106,8 @@ def check_gradients(
     module = modules if isinstance(modules, nn.Module) else nn.ModuleDict(modules)
     optimizers = [optimizer] if isinstance(optimizer, torch.optim.Optimizer) else optimizer or []
     states = [(o, copy.deepcopy(o.state_dict())) for o in optimizers]
-    named = dict(module.named_parameters())
+    named = trainable(module)
+    buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
     stepped = [p for o, _ in states for group in o.param_groups for p in group["params"]]
     before = {p: (p.detach().clone(), p.grad) for p in [*named.values(), *stepped]}
     try:
@@ -127,6 +131,9 @@ def check_gradients(
         for parameter, (weights, grad) in before.items():
             parameter.data.copy_(weights)
             parameter.grad = grad
+        for buffer, values in buffers:
+            buffer.data.copy_(values)
         for each, state in states:
             each.load_state_dict(state)
-    return GradientReport(flows, list(finder.cuts))
+    frozen = [name for name, _ in module.named_parameters() if name not in named]
+    return GradientReport(flows, list(finder.cuts), frozen)

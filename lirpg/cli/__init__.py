@@ -6,6 +6,7 @@ anything heavy inside `run`, so that `--help` stays quick.
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -56,6 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # `python -m lirpg` finds the user's modules in the current folder, so `lirpg` must too.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # configs are UTF-8, whatever the locale is
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         args = _parse(list(sys.argv[1:] if arguments is None else arguments))
         return args.run(args) or 0

@@ -1,6 +1,5 @@
 """The kinds of value that config keys take, tolerant of how people and `wandb agent` spell them."""
 
-import json
 import os
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -30,21 +29,26 @@ def _reference(value: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     """Keyword arguments as plain data, because config.yaml must be able to repeat the run."""
-    _refuse_yes_no(value)
-    try:
-        return json.loads(json.dumps({} if value is None else value, default=lambda x: x.tolist()))
-    except (AttributeError, TypeError):
-        raise ValueError(
-            "expected numbers, text, lists and mappings; pass other objects through env.factory"
-        ) from None
-
-
-def _refuse_yes_no(value: Any) -> None:
     if isinstance(value, YesNo):
         raise ValueError(f"{value} could be a switch or text; write true, false or '{value}'")
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            _refuse_yes_no(item)
+    if isinstance(value, dict):
+        return {_key(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+    if getattr(value, "ndim", None) == 0:  # a NumPy scalar
+        value = value.item()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise ValueError(
+        "expected numbers, text, lists, tuples and mappings, not a "
+        f"{type(value).__name__}; pass other objects through env.factory"
+    )
+
+
+def _key(key: Any) -> Any:
+    if isinstance(key, tuple):
+        raise ValueError("a key cannot be a tuple; pass such a mapping through env.factory")
+    return str(key) if isinstance(key, str) else _plain(key)
 
 
 def _listed(value: Any) -> Any:
@@ -60,7 +64,7 @@ NonNegative = Annotated[float, Field(ge=0), _NUMBER]
 Fraction = Annotated[float, Field(ge=0, le=1), _NUMBER]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
 Reference = Annotated[str, BeforeValidator(_reference)]
-Kwargs = Annotated[dict[str, Any], BeforeValidator(_plain)]
+Kwargs = Annotated[dict[str, Any], BeforeValidator(lambda value: _plain(value or {}))]
 Listed = BeforeValidator(_listed)
 Sizes = Annotated[list[Count], Listed]
 

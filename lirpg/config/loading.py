@@ -99,8 +99,16 @@ def _checked_keys(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _apply(inherited: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
-    kind = str(inherited.get("intrinsic.kind", "none")).lower()
-    if str(layer.get("intrinsic.kind", kind)).lower() != kind:
+    if "intrinsic.kind" not in layer:
+        return inherited | layer
+    old, new = (str(keys.get("intrinsic.kind", "none")).lower() for keys in (inherited, layer))
+    if new == "none" and layer.get("intrinsic.load_from"):
+        raise UsageError("intrinsic.kind=none has no use for intrinsic.load_from. Remove one.")
+    # A reward that was loaded with no kind named is of the first kind that is.
+    changed = (
+        new == "none" if old == "none" and inherited.get("intrinsic.load_from") else new != old
+    )
+    if changed:
         inherited = {k: v for k, v in inherited.items() if not k.startswith("intrinsic.")}
     return inherited | layer
 

@@ -18,6 +18,8 @@ def name_of(value: Any) -> str:
     """The `module:Name` under which `resolve` finds `value` in this process."""
     owner = value if hasattr(value, "__qualname__") else type(value)
     name = base = f"{owner.__module__}:{owner.__qualname__}"
+    if owner is not value:  # an instance, such as a partial, cannot be found by its class's name
+        name = base = f"{base}<instance>"
     copies = 1
     while _GIVEN.setdefault(name, value) is not value:
         copies += 1
@@ -59,6 +61,11 @@ def _import(reference: str, key: str) -> Any:
         )
     found = import_module(module, key)
     for attribute in path.split("."):
+        if module == "__main__" and not hasattr(found, attribute):
+            raise UsageError(
+                f"{key}: {path} was defined in the script that started the run. Move it to a "
+                "module, and name that in the run's config.yaml in place of __main__."
+            )
         if not hasattr(found, attribute):
             raise UsageError(f"{key}: {module} has no {path}.{suggest(attribute, dir(found))}")
         found = getattr(found, attribute)

@@ -52,6 +52,11 @@ for _name, _pattern in _SCALARS.items():
         _class.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))  # 010 is ten, not eight
 _Loader.add_constructor(_TAG + "yesno", lambda _, node: YesNo(node.value))
+# An environment may compare an argument with a tuple, and a list never equals one.
+_Loader.add_constructor("!tuple", lambda loader, node: tuple(loader.construct_sequence(node, True)))
+_Dumper.add_representer(
+    tuple, lambda dumper, items: dumper.represent_sequence("!tuple", items, True)
+)
 _Dumper.add_representer(YesNo, yaml.SafeDumper.represent_str)
 
 

@@ -188,7 +188,7 @@ def _describe(space: Any) -> tuple[Any, ...]:
     if isinstance(space, Box):
         return "Box", np.array(space.low), np.array(space.high), space.dtype.name
     if isinstance(space, Discrete):
-        return "Discrete", int(space.n), int(space.start)
+        return "Discrete", int(space.n), int(space.start), np.dtype(space.dtype).name
     if isinstance(space, MultiDiscrete):
         return "MultiDiscrete", space.nvec, space.start, space.dtype.name
     return "MultiBinary", space.n
@@ -202,8 +202,10 @@ def _space(description: tuple[Any, ...]) -> Space:
             return Tuple([_space(part) for part in parts])
         case "Box", low, high, dtype:
             return Box(low, high, low.shape, np.dtype(dtype).type)
-        case "Discrete", count, start:
+        case "Discrete", count, start, "int64":  # older gymnasium has no other type
             return Discrete(count, start=start)
+        case "Discrete", count, start, dtype:
+            return Discrete(count, start=start, dtype=dtype)
         case "MultiDiscrete", counts, start, dtype:
             return MultiDiscrete(counts, dtype, start=start)
     return MultiBinary(description[1])

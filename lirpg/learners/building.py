@@ -53,7 +53,7 @@ def rehearse(learner: Learner) -> list[Example]:
             f"{['B', *(spaces.action.shape or ())]} and type {spaces.action_dtype}."
         ) from error
     if learner.intrinsic:
-        memory(learner.intrinsic.source, complain=True)
+        memory(learner.intrinsic.source)  # so that it complains now, and not hours in
     return examples
 
 

@@ -50,8 +50,7 @@ class PolicyGradient:
         self.agent, settings = agent, config.on_policy
         self.normalize = settings.normalize_advantage
         self.clip_value = config.algo == "ppo" and config.ppo.clip_value
-        own = settings.policy_loss
-        self.own_loss = resolve(own, f"{config.algo}.policy_loss") if own else None
+        self.own_loss = settings.policy_loss, f"{config.algo}.policy_loss"
 
     def loss(
         self, params: Tensor, batch: Batch, advantage: Tensor, coef: Coefficients
@@ -62,8 +61,9 @@ class PolicyGradient:
         value_loss = self.value_loss(value, batch.value, batch.value + advantage, coef)
         if self.normalize:
             advantage = standardize(advantage)
-        if self.own_loss:
-            policy_loss = self.own_loss(log_prob, batch.log_prob, advantage).mean()
+        reference, key = self.own_loss
+        if reference:  # found only now, so that an agent can act where its loss is not installed
+            policy_loss = resolve(reference, key)(log_prob, batch.log_prob, advantage).mean()
         else:
             policy_loss = ratio_loss(log_prob, batch.log_prob, advantage, coef.clip)
         shift = log_prob.detach() - batch.log_prob

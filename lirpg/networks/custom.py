@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
@@ -21,7 +22,10 @@ def construct(
         ) from error
     if not isinstance(built, base):
         raise UsageError(f"{key}: {reference} must be a subclass of {base.__name__}.")
-    return built
+    module: Any = built
+    if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
+        raise UsageError(f"{key}: {reference} has a lazy layer. Give its sizes from the spaces.")
+    return module.to(torch.get_default_dtype())
 
 
 def shaped(output: Any, shape: tuple[int, ...], key: str) -> Tensor:

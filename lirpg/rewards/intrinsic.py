@@ -18,7 +18,7 @@ from lirpg.networks.layers import to_float
 from lirpg.rewards.bonuses import RND, Constant, Count
 from lirpg.rewards.learned import Eta, Learned
 from lirpg.rewards.redistribute import Redistribute
-from lirpg.rewards.source import RewardSource, Steps, memory, recall
+from lirpg.rewards.source import RewardSource, Steps, load_weights, memory, recall
 
 _SOURCES: dict[str, Any] = {
     "lirpg": Learned,
@@ -66,7 +66,7 @@ class Intrinsic:
         return self._obs(obs), tensor(action, self.device)
 
     def _obs(self, obs: np.ndarray) -> Tensor:
-        return tensor(self.normalizer(obs), self.device)
+        return tensor(obs if self.source.raw_observations else self.normalizer(obs), self.device)
 
     def _flat(self, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> list[Tensor]:
         shape = (-1, *self.spaces.obs.shape)
@@ -104,7 +104,7 @@ class Intrinsic:
         return {"weights": self.source.state_dict(), "normalizer": self.normalizer.state_dict()}
 
     def load_snapshot(self, saved: dict[str, Any]) -> None:
-        self.source.load_state_dict(saved["weights"])
+        load_weights(self.source, saved["weights"])
         self.normalizer.load_state_dict(saved["normalizer"])
 
     def export(self) -> dict[str, Any]:
@@ -137,6 +137,9 @@ def _design(origin: Config, config: Config, theirs: Spaces, ours: Spaces) -> Con
                 f"Use an environment with the spaces of {origin.env.id}."
             )
     if (kind := origin.intrinsic.kind) != config.intrinsic.kind:
-        raise UsageError(f"the reward of {run} is of kind {kind}. Set intrinsic.kind={kind}.")
+        raise UsageError(
+            f"the reward of {run} is of kind {kind}. "
+            f"Set intrinsic.kind={kind} in the same place as intrinsic.load_from."
+        )
     origin.env.num_envs, origin.intrinsic.lr = config.env.num_envs, config.intrinsic.lr
     return origin

@@ -12,6 +12,12 @@ from lirpg.networks.reward import RewardNetwork
 from lirpg.rewards.source import RewardSource, Steps
 
 
+def _grown(ring: np.ndarray, rows: int, like: np.ndarray) -> np.ndarray:
+    grown = np.zeros((rows, *like.shape[1:]), like.dtype)
+    grown.reshape(-1)[: ring.size] = ring.reshape(-1)
+    return grown
+
+
 class Redistribute(RewardSource):
     """r(s, a) is regressed so that its mean over a delay window is the payment per step.
 
@@ -57,9 +63,9 @@ class Redistribute(RewardSource):
 
     def _remember(self, steps: Steps) -> None:
         obs, action = steps.obs.cpu().numpy(), steps.action.cpu().numpy()
-        if not self.seen:
-            self.obs = np.zeros((self.length, *obs.shape[1:]), obs.dtype)
-            self.action = np.zeros((self.length, *action.shape[1:]), action.dtype)
+        if len(self.obs) < min(self.seen + len(obs), self.length):
+            rows = min(2 * (self.seen + len(obs)), self.length)  # so early checkpoints are small
+            self.obs, self.action = _grown(self.obs, rows, obs), _grown(self.action, rows, action)
         slots = (self.seen + np.arange(len(obs)))[-self.length :] % self.length
         self.obs[slots], self.action[slots] = obs[-self.length :], action[-self.length :]
         closed, rates, paid = [], [], steps.paid.cpu().numpy()
@@ -88,7 +94,7 @@ class Redistribute(RewardSource):
         place = np.arange(min(self.SAMPLED, size.max()))[None]
         # One step from each of SAMPLED equal stretches of a long window, and all of a short one.
         spread = (place + self.rng.random((self.WINDOWS, 1))) * size / self.SAMPLED
-        offset = np.where(size > self.SAMPLED, spread.astype(np.int64), place)
+        offset = np.where(size > self.SAMPLED, spread.astype(np.int64), place % size)
         rows = (first[:, None] + offset) % self.length, env[:, None]
 
         def tensor(array: np.ndarray) -> Tensor:

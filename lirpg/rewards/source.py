@@ -7,7 +7,7 @@ from gymnasium import Space
 from torch import Tensor, nn
 
 from lirpg.errors import notify
-from lirpg.plain import pack
+from lirpg.plain import RECORDS, pack
 
 
 class Steps(NamedTuple):
@@ -29,6 +29,8 @@ class RewardSource(nn.Module):
     array or generator, or plain Python data.
     """
 
+    raw_observations = False  # True skips the learner's normaliser
+
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         super().__init__()
         self.observation_space, self.action_space = observation_space, action_space
@@ -41,25 +43,35 @@ class RewardSource(nn.Module):
         """Learn from new transitions. Each comes here once, before the learner trains on it."""
 
 
-_MODULE_ATTRIBUTES = set(vars(nn.Module()))
+_MODULE_ATTRIBUTES = {*vars(nn.Module()), "_unsaved"}
+RECORDS["Steps"] = Steps
 
 
-def memory(source: RewardSource, complain: bool = False) -> dict[str, Any]:
-    """What a source remembers outside its `state_dict`."""
-    kept = {}
+def memory(source: RewardSource) -> dict[str, Any]:
+    """What a source remembers outside its `state_dict`. It says once what it must leave out."""
+    kept, unsaved = {}, vars(source).setdefault("_unsaved", set())
     for name, value in vars(source).items():
         if name in _MODULE_ATTRIBUTES or isinstance(value, Space) or callable(value):
             continue
         if isinstance(value, torch.optim.Optimizer):
             value = value.state_dict()
         try:
-            pack(value)
-        except TypeError as error:
-            if complain:
-                notify(f"checkpoints will not hold {type(source).__name__}.{name}: {error}")
-        else:
+            pack(value, lossless=True)
             kept[name] = value
+        except TypeError as error:
+            if name not in unsaved:
+                notify(f"checkpoints cannot hold {type(source).__name__}.{name}: {error}")
+            unsaved.add(name)
     return kept
+
+
+def load_weights(source: RewardSource, weights: dict[str, Any]) -> None:
+    """As `load_state_dict`, but a buffer may have grown, as a memory of states does."""
+    for name, buffer in list(source.named_buffers()):
+        if name in weights and weights[name].shape != buffer.shape:
+            owner, _, leaf = name.rpartition(".")
+            setattr(source.get_submodule(owner), leaf, buffer.new_empty(weights[name].shape))
+    source.load_state_dict(weights)
 
 
 def recall(source: RewardSource, kept: dict[str, Any]) -> None:

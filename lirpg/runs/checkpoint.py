@@ -69,7 +69,7 @@ def save(folder: RunFolder, state: dict[str, Any]) -> None:
 
 def load(folder: RunFolder) -> dict[str, Any]:
     if not folder.checkpoint.exists():
-        raise UsageError(f"{folder.path} has no checkpoint yet. `lirpg resume` goes on with it.")
+        raise UsageError(f"{folder.path} has no checkpoint, so there is no agent to load.")
     try:
         return read(folder.checkpoint)
     except Damaged as error:

@@ -11,7 +11,7 @@ import torch
 
 from lirpg import seeding
 from lirpg.agent.agent import saved_reward
-from lirpg.config import Config
+from lirpg.config import Config, flatten
 from lirpg.config import loading as configs
 from lirpg.config.references import no_imports_from, resolve
 from lirpg.envs.collector import Collector
@@ -24,6 +24,9 @@ from lirpg.learners.building import build, compile_all, rehearse, worth_compilin
 from lirpg.runs import checkpoint
 from lirpg.runs.folder import RunFolder
 from lirpg.training.loop import Callback, Loop
+
+_CODE = {"env.factory", "network.policy", "network.critic", "intrinsic.network", "intrinsic.source"}
+_CODE |= {"a2c.policy_loss", "ppo.policy_loss"}
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,9 @@ def train(config: Config, callback: Callback | None = None) -> Run:
     config = _checked(config)
     if config.run_dir:
         RunFolder(config.run_dir).refuse_if_used()
-    with threads(config):
+    with isolated(config):
         learner, examples = prepare(config)
+        _warn(config)
         # The environments come first, so that no subprocess inherits the folder's lock.
         with closing(Collector(config, learner.spaces)) as collector:
             compiled = worth_compiling(config) and compile_all(examples, config.compile is True)
@@ -63,6 +67,13 @@ def resume(
     with folder.locked():
         config, summary = folder.read_config(), folder.read_summary()
         saved = checkpoint.load_to_resume(folder)
+    if not saved and summary.get("status") == "finished":
+        raise UsageError(
+            f"{folder.path} has finished, and its checkpoint is gone, so it cannot go on. "
+            "To repeat it in a new folder, run `lirpg train` on its config.yaml."
+        )
+    if not saved:
+        notify("there is no checkpoint, so the run starts again from step 0")
     planned = config.total_steps
     if total_steps is not None:
         config = _checked(config.model_copy(update={"total_steps": total_steps}))
@@ -72,9 +83,13 @@ def resume(
     if summary.get("status") == "finished" and steps >= config.total_steps:
         notify("the run has finished; a larger total_steps would extend it")
         return Run(folder.path, summary)
-    with threads(config):
+    with isolated(config):
         with no_imports_from(folder.path):
-            learner, examples = prepare(config, saved)
+            learner = learner_for(config, saved)
+            if saved:  # now, because buffers and frozen weights are compiled in as constants
+                with checkpoint.fitting(folder):
+                    learner.load_weights(saved["learner"])
+            examples = rehearse(learner)
             collector = Collector(config, learner.spaces)
         with closing(collector), folder.locked():
             if folder.read_summary() != summary:
@@ -93,12 +108,12 @@ def resume(
 
 def validate(config: Config) -> None:
     """Raise the UsageError that `train` would, if any, and train nothing."""
-    with threads(config), seeding.globals_kept():
+    with isolated(config):
         prepare(_checked(config))
 
 
-def prepare(config: Config, saved: dict[str, Any] | None = None) -> tuple[Learner, list[Example]]:
-    learner = learner_for(config, saved)
+def prepare(config: Config) -> tuple[Learner, list[Example]]:
+    learner = learner_for(config)
     return learner, rehearse(learner)
 
 
@@ -144,6 +159,16 @@ def _checked(config: Config) -> Config:
     return configs.validate(config.model_dump(warnings=False))
 
 
+def _warn(config: Config) -> None:
+    if config.intrinsic.kind != "none" and config.intrinsic.weight == 0:
+        notify(f"intrinsic.weight is 0, so the {config.intrinsic.kind} reward has no effect")
+    for key, value in flatten(config.model_dump()).items():
+        if key in _CODE and value and (value.startswith("__main__:") or "<" in value):
+            notify(
+                f"{key} is not at the top of an importable module, so only this script can resume"
+            )
+
+
 def _explain_schedule(config: Config, planned: int, steps: int) -> None:
     if not config.off_policy and config.on_policy.lr_schedule == "linear":
         before, after = (max(0.0, 1 - steps / end) for end in (planned, config.total_steps))
@@ -154,10 +179,12 @@ def _explain_schedule(config: Config, planned: int, steps: int) -> None:
 
 
 @contextmanager
-def threads(config: Config) -> Iterator[None]:
+def isolated(config: Config) -> Iterator[None]:
+    """Leave torch's threads and the global generators as the caller's script had them."""
     before = torch.get_num_threads()
     torch.set_num_threads(config.threads)
     try:
-        yield
+        with seeding.globals_kept():
+            yield
     finally:
         torch.set_num_threads(before)

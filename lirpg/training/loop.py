@@ -135,9 +135,8 @@ class Loop:
         to_go = -(learner.steps + 1) % self.config.log_every + 1
         if learner.intrinsic and to_go <= max(sample, self.stride):
             reward = learner.intrinsic(rollout.obs, rollout.action, rollout.next_obs)
-            if not reward.isfinite().all():
-                raise RunError(f"the intrinsic reward is NaN or infinite. {DIVERGED}")
-            self.averages.add_rewards(reward.cpu().numpy(), hidden)
+            if reward.isfinite().all():  # 1/√n is not, until the source has observed these steps
+                self.averages.add_rewards(reward.cpu().numpy(), hidden)
         # Adam's moments decay into denormal numbers, on which a CPU is many times slower.
         # The environments keep them, so that they behave as they do anywhere else.
         torch.set_flush_denormal(True)

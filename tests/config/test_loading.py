@@ -77,3 +77,19 @@ def test_the_docs_list_every_key():
         key for key in KEYS if key not in listed and key.replace("a2c.", "ppo.") not in listed
     }
     assert not missing
+
+
+def test_a_loaded_reward_and_its_kind(tmp_path):
+    (tmp_path / "a.yaml").write_text("intrinsic.load_from: run")
+    for kind, expected in (("none", None), ("lirpg", "run"), ("redistribute", "run")):
+        intrinsic = load_config(tmp_path / "a.yaml", {"intrinsic.kind": kind}).intrinsic
+        assert (intrinsic.kind, intrinsic.load_from) == (kind, expected)
+    with pytest.raises(UsageError, match="Remove one"):
+        load_config(None, {"intrinsic.kind": "none", "intrinsic.load_from": "run"})
+
+
+def test_kwargs_reach_the_environment_and_the_file_unchanged(tmp_path):
+    kwargs = {"goal": (0, [1, (2,)]), "pay": {1: 5.0}}
+    config = load_config(None, {"env.kwargs": kwargs})
+    (tmp_path / "a.yaml").write_text(dump_yaml(config.model_dump()))
+    assert config.env.kwargs == load_config(tmp_path / "a.yaml").env.kwargs == kwargs

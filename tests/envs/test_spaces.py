@@ -21,7 +21,7 @@ OBSERVATIONS = [
     Box(0, 255, (40, 40, 3), np.uint8),
     Box(0, 255, (2, 8, 8), np.uint8),
     Box(0, 1, (6, 6, 9), bool),
-    Discrete(4, start=2),
+    Discrete(4, start=2, dtype=np.int32),
     GRID,
     MultiBinary([2, 2]),
     NESTED,

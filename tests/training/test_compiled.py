@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -55,9 +56,10 @@ def test_a_constant_in_the_graph_changes_the_cache_key():
     assert key(torch.ones(2)) == key(torch.ones(2)) != key(torch.zeros(2))
 
 
-def test_random_numbers_are_not_compiled():
+@pytest.mark.parametrize("noise", [torch.randn_like, lambda _: np.random.rand()])
+def test_random_numbers_are_not_compiled(noise):
     def noisy(x):
-        return (x + torch.randn_like(x),)
+        return (x + noise(x),)
 
     with pytest.raises(CannotCompile, match="random"):
         Program(noisy).trace((torch.ones(2),))

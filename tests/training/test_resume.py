@@ -1,7 +1,8 @@
+import random
 import signal
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 import pytest
@@ -19,11 +20,14 @@ class Forgetful(lirpg.RewardSource):
 
     def __init__(self, observation_space, action_space):
         super().__init__(observation_space, action_space)
-        self.seen, self.level = Counter(), 0.0
+        self.seen, self.level, self.recent = Counter(), 0.0, deque(maxlen=2)
+        self.register_buffer("firsts", torch.zeros(0))
 
     def observe(self, steps):
         self.seen.update(tuple(row) for row in steps.obs.flatten(0, 1).sign().numpy())
-        self.level += torch.rand(()).item()
+        self.recent.append(steps)
+        self.firsts = torch.cat([self.firsts, self.recent[0].obs[0, 0, :1]])
+        self.level += torch.rand(()).item() + self.firsts.mean().item()
 
     def forward(self, obs, action, next_obs):
         return torch.tensor([self.level / (1 + self.seen[tuple(x)]) for x in obs.sign().numpy()])
@@ -138,3 +142,40 @@ def test_a_run_is_never_overwritten(tmp_path):
     with pytest.raises(lirpg.UsageError, match="already holds a run"):
         lirpg.train(tiny(run_dir=tmp_path))
     assert [path.name for path in Path(tmp_path).iterdir()] == ["episodes.csv"]
+
+
+def test_a_finished_run_without_its_checkpoint_is_left_alone(tmp_path):
+    run = lirpg.train(tiny(run_dir=tmp_path, total_steps=16)).path
+    (run / "checkpoint.pt").unlink()
+    with pytest.raises(lirpg.UsageError, match="checkpoint is gone"):
+        lirpg.resume(run)
+
+
+def test_training_leaves_the_callers_generators_alone(tmp_path):
+    before = torch.get_rng_state(), random.getstate()
+    lirpg.train(tiny(run_dir=tmp_path, total_steps=16, seed=7))
+    assert torch.equal(torch.get_rng_state(), before[0]) and random.getstate() == before[1]
+
+
+class Textbook(lirpg.RewardSource):
+    """1/√n of raw states, which is infinite before the first visit."""
+
+    raw_observations = True
+
+    def __init__(self, observation_space, action_space):
+        super().__init__(observation_space, action_space)
+        self.counts, self.notes = torch.zeros(4), {}
+
+    def observe(self, steps):
+        self.counts += steps.next_obs.long().flatten().bincount(minlength=4)
+        self.notes["latest"] = object()
+
+    def forward(self, obs, action, next_obs):
+        return self.counts[next_obs[:, 0].long()].rsqrt()
+
+
+def test_a_source_may_read_raw_states_and_is_told_what_cannot_be_saved(tmp_path, capsys):
+    settings = kind("custom") | {"intrinsic.source": Textbook, "env.id": "tests.toys:Counter-v0"}
+    run = lirpg.train(tiny(settings, run_dir=tmp_path, total_steps=48, checkpoint_every=16))
+    assert lirpg.load(run.path).intrinsic_reward([0], 0, [1]) == pytest.approx(16**-0.5)
+    assert capsys.readouterr().err.count("cannot hold Textbook.notes") == 1

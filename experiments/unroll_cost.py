@@ -1,0 +1,45 @@
+"""Processor time and graph memory of one eager meta-step, as `meta.unroll` grows.
+
+python experiments/unroll_cost.py
+"""
+
+import time
+from contextlib import closing
+
+import torch
+from torch import Tensor
+
+import lirpg
+from lirpg.envs.collector import Collector
+from lirpg.training.launch import learner_for
+
+
+def cost(preset: str, unroll: int) -> tuple[float, float]:
+    config = lirpg.load_config(preset, {"intrinsic.kind": "lirpg", "meta.unroll": unroll})
+    learner = learner_for(config)
+    with closing(Collector(config, learner.spaces)) as collector:
+        collector.start()
+        rollout = collector.collect(learner.explore, learner.rollout_steps).rollout
+    examples = learner.examples(rollout)
+    program, arguments = next(e for e in examples if e[0].name.startswith(("meta", "block")))
+    saved: dict[int, Tensor] = {}
+
+    def keep(tensor: Tensor) -> Tensor:
+        saved[tensor.untyped_storage().data_ptr()] = tensor
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        program(*arguments)
+    times = []
+    for _ in range(5):
+        started = time.process_time()
+        program(*arguments)
+        times.append(time.process_time() - started)
+    return min(times) * 1e3, sum(x.untyped_storage().nbytes() for x in saved.values()) / 1e6
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for preset in ("quickstart", "a2c/cartpole", "ddpg/pendulum"):
+        cells = ("{:.0f} ms, {:.1f} MB".format(*cost(preset, unroll)) for unroll in (1, 4, 16))
+        print(f"| `{preset}` | {' | '.join(cells)} |")
