@@ -13,24 +13,29 @@ from matplotlib.figure import Figure
 
 import lirpg
 
-SWITCH, STEPS, BEYOND, INSIDE, SEEDS = 1500, 3000, 2.0, 0.8, range(3)
+SWITCH, STEPS, BEYOND, INSIDE, SEEDS = 1000, 2500, 1.2, 0.8, range(3)
 
 
 class Moving(gym.Env):
-    """One step, which pays −|a − best|. The actions are kept in `taken`."""
+    """One step, which pays 1 − 5 (a − best)². The actions are kept in `taken`.
 
-    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Box(-1, 1, (1,))
+    The observation is noise. A constant one lets the critic's ReLUs die together, and then it
+    cannot learn that the best action has moved.
+    """
+
+    observation_space, action_space = gym.spaces.Box(-1, 1, (4,)), gym.spaces.Box(-1, 1, (1,))
 
     def __init__(self) -> None:
         self.taken: list[float] = []
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
-        return np.ones(1), {}
+        super().reset(seed=seed)
+        return self.np_random.uniform(-1, 1, 4), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
         self.taken.append(float(action[0]))
         best = BEYOND if len(self.taken) <= SWITCH else INSIDE
-        return np.ones(1), -abs(self.taken[-1] - best), True, False, {}
+        return np.zeros(4), 1 - 5 * (self.taken[-1] - best) ** 2, True, False, {}
 
 
 def actions(bounds: str, seed: int) -> np.ndarray:
@@ -39,7 +44,7 @@ def actions(bounds: str, seed: int) -> np.ndarray:
     settings = {
         "hidden": [64, 64],
         "buffer_size": 300,
-        "warmup_steps": 100,
+        "warmup_steps": 100, "noise_scale": 0.3,
         "action_bounds": bounds,
     }
     with tempfile.TemporaryDirectory() as folder:
