@@ -9,47 +9,60 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from matplotlib.figure import Figure
+from torch import Tensor, nn
 
 import lirpg
 
-SWITCH, STEPS, BEYOND, INSIDE, SEEDS = 1000, 2500, 1.2, 0.8, range(3)
+SWITCH, STEPS, BEYOND, INSIDE, SEEDS = 1000, 4000, 1.2, 0.8, range(3)
 
 
 class Moving(gym.Env):
-    """One step, which pays 1 − 5 (a − best)². The actions are kept in `taken`.
+    """One step, which pays −(a − best)². The actions are kept in `taken`."""
 
-    The observation is noise. A constant one lets the critic's ReLUs die together, and then it
-    cannot learn that the best action has moved.
-    """
-
-    observation_space, action_space = gym.spaces.Box(-1, 1, (4,)), gym.spaces.Box(-1, 1, (1,))
+    observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
 
     def __init__(self) -> None:
         self.taken: list[float] = []
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        return self.np_random.uniform(-1, 1, 4), {}
+        return np.ones(1), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
         self.taken.append(float(action[0]))
         best = BEYOND if len(self.taken) <= SWITCH else INSIDE
-        return np.zeros(4), 1 - 5 * (self.taken[-1] - best) ** 2, True, False, {}
+        return np.ones(1), -((self.taken[-1] - best) ** 2), True, False, {}
+
+
+class Parabola(nn.Module):
+    """A critic of the reward's own shape, so that the plot is about the actor.
+
+    The usual ReLU critic sees only actions near the bound, and does not find the new peak.
+    """
+
+    def __init__(self, observation_space: gym.Space, action_space: gym.Space) -> None:
+        super().__init__()
+        self.level, self.slope = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))
+
+    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
+        past = action[:, 0] - 1
+        return self.level + self.slope * past - past**2
 
 
 def actions(bounds: str, seed: int) -> np.ndarray:
     """The median action of each 50 steps, which takes out the exploration noise."""
-    made = []
-    settings = {
-        "hidden": [64, 64],
-        "buffer_size": 300,
-        "warmup_steps": 100, "noise_scale": 0.3,
-        "action_bounds": bounds,
-    }
+    made: list[Moving] = []
+
+    def make() -> Moving:
+        made.append(Moving())
+        return made[-1]
+
+    settings = {"hidden": [64, 64], "buffer_size": 200, "warmup_steps": 100, "critic_lr": 0.01}
+    overrides = {"algo": "ddpg", "ddpg": settings | {"action_bounds": bounds}, "seed": seed}
+    overrides |= {"env.id": make, "network.critic": Parabola, "total_steps": STEPS, "eval_every": 0}
     with tempfile.TemporaryDirectory() as folder:
-        overrides = {"algo": "ddpg", "ddpg": settings, "total_steps": STEPS, "eval_every": 0}
-        overrides |= {"env.id": lambda: made.append(Moving()) or made[-1], "seed": seed}
         lirpg.train(lirpg.load_config(None, overrides | {"run_dir": folder}))
     return np.median(np.reshape(made[-1].taken, (-1, 50)), axis=1)
 
