@@ -23,6 +23,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lirpg import rewrites
 from lirpg.errors import describe, notify
 
 P = ParamSpec("P")
@@ -45,10 +46,11 @@ class Program(Generic[P, R]):
     After `trace` and `compile`, calls with the example's shapes run the library.
     """
 
-    def __init__(self, function: Callable[P, R]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[P, R], takes_arrays: bool = False) -> None:
+        self.function, self.takes_arrays = function, takes_arrays
         self.name = function.__name__.strip("_")
         self._run: Any = None
+        self._views: list[np.ndarray] = []
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self._run is not None:
@@ -58,6 +60,19 @@ class Program(Generic[P, R]):
                 outputs = self._run([tensor.contiguous() for tensor in inputs])
                 return _rebuild(self._result, iter(outputs))
         return self.function(*args, **kwargs)
+
+    def on_arrays(self, params: Tensor, *arrays: np.ndarray) -> np.ndarray | None:
+        """The one result for NumPy arguments, or None unless a library on the CPU takes them.
+
+        This is for acting, where making and checking tensors costs more than the network.
+        """
+        if self._run is None or not self._views:
+            return None
+        for view, array in zip(self._views, arrays, strict=True):
+            if view.shape != array.shape:
+                return None
+            view[...] = array
+        return self._run([params, *self._staged])[0].numpy()
 
     def trace(self, example: tuple[Any, ...]) -> None:
         inputs = [tensor.detach().contiguous().clone() for tensor in leaves(example)]
@@ -77,6 +92,9 @@ class Program(Generic[P, R]):
         except Exception as error:
             raise CannotCompile(f"compiling {self.name} failed ({describe(error)})") from error
         self._signature = _signature(inputs)
+        if self.takes_arrays and inputs[0].is_cpu:
+            self._staged = inputs[1:]
+            self._views = [tensor.numpy() for tensor in self._staged]
 
     def release(self) -> None:
         self._run = None
@@ -92,7 +110,8 @@ class Program(Generic[P, R]):
         try:
             # On fake tensors, code that reads a value fails. On real ones it would freeze it in.
             with _quiet():
-                graph = make_fx(flat, tracing_mode="fake", _allow_non_fake_inputs=True)(*inputs)
+                table = rewrites.DECOMPOSITIONS if inputs[0].is_cpu else None
+                graph = make_fx(flat, table, "fake", _allow_non_fake_inputs=True)(*inputs)
         except Exception as error:
             raise CannotCompile(f"{self.name} cannot be traced ({describe(error)})") from error
         if _python_streams() != streams:
@@ -103,26 +122,11 @@ class Program(Generic[P, R]):
                 raise CannotCompile(f"{self.name} draws random numbers ({node.target})")
             if node.target is torch.ops.aten._local_scalar_dense.default:
                 raise CannotCompile(f"{self.name} reads a tensor's value in Python")
-        return _simplified(graph)
+        return rewrites.simplified(graph)
 
 
 def _python_streams() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))
-
-
-def _simplified(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
-    """Compute each value once, so that a function is free to call a network twice."""
-    from torch._functorch.compile_utils import fx_graph_cse
-
-    graph = module.graph
-    schemas = [getattr(node.target, "_schema", None) for node in graph.nodes]
-    if any(schema and schema.is_mutable for schema in schemas):
-        return module  # two equal expressions are one value only while nothing changes in place
-    for node in list(graph.nodes):
-        if node.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
-            node.replace_all_uses_with(node.args[0])
-    graph.eliminate_dead_code()
-    return torch.fx.GraphModule(module, fx_graph_cse(graph))
 
 
 def leaves(tree: Any) -> list[Tensor]:

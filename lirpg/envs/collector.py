@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 
 from lirpg import seeding
 from lirpg.config import Config
@@ -22,6 +22,7 @@ from lirpg.envs.factory import make
 from lirpg.envs.normalizers import CLIP, RunningMoments
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
+from lirpg.envs.vector import InProcess
 from lirpg.errors import RunError, notify
 
 DIVERGED = "Training has diverged: lower the learning rate, or look at your own networks and loss."
@@ -67,8 +68,8 @@ class Collector:
             for index in range(settings.num_envs)
         ]
         # The default mode follows an episode's end with a step that never happened.
-        vector = AsyncVectorEnv if settings.subprocess else SyncVectorEnv
-        self.envs = vector(builders, copy=False, autoreset_mode=AutoresetMode.SAME_STEP)
+        apart = partial(AsyncVectorEnv, copy=False, autoreset_mode=AutoresetMode.SAME_STEP)
+        self.envs = apart(builders) if settings.subprocess else InProcess(builders)
         self.accounts = [_Account(settings.reward_delay) for _ in builders]
         self.returns = RunningMoments()
         automatic = settings.normalize_reward == "auto"
@@ -89,7 +90,7 @@ class Collector:
         obs[0] = self.obs
         for t in range(steps):
             action[t] = chosen = act(obs[t])
-            if spaces.continuous and not math.isfinite(chosen.sum()):
+            if spaces.continuous and not math.isfinite(sum(chosen.ravel().tolist())):
                 raise RunError(f"the policy gave an action that is NaN or infinite. {DIVERGED}")
             obs[t + 1], hidden[t], terminated[t], truncated[t], info = self._ask(
                 self.envs.step, spaces.decode_actions(chosen)
@@ -192,7 +193,7 @@ class Collector:
         return lost
 
     def close(self) -> None:
-        if isinstance(self.envs, SyncVectorEnv):
+        if isinstance(self.envs, InProcess):
             with suppress(Exception):  # a broken environment must not hide the first error
                 self.envs.close()
             return

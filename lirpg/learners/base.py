@@ -54,6 +54,12 @@ class Learner(ABC):
     def tensor(self, array: Any) -> Tensor:
         return tensor(np.asarray(array), self.config.device)
 
+    def _ask(self, policy: Program[..., Any], params: Tensor, *arrays: np.ndarray) -> np.ndarray:
+        action = policy.on_arrays(params, *arrays)
+        if action is None:
+            return policy(params, *map(self.tensor, arrays))[0].cpu().numpy()
+        return action
+
     @abstractmethod
     def act(self, obs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """Actions for a batch of encoded observations, with no noise if there is no `rng`."""

@@ -47,7 +47,7 @@ class OffPolicy(Learner):
             map(self.tensor, (settings.actor_lr, settings.critic_lr, settings.tau))
         )
         self.updates = Deterministic(config, self.actor, self.critic)
-        self.policy = Program(self._policy)
+        self.policy = Program(self._policy, takes_arrays=True)
         function: Callable[..., Any] = self.updates.cycle
         if self.eta:
             judge = Deterministic(config, self.actor, self.extrinsic)
@@ -63,8 +63,7 @@ class OffPolicy(Learner):
             return (self.actor(params, obs),)
 
     def _greedy(self, obs: np.ndarray) -> np.ndarray:
-        (action,) = self.policy(self.actor.state.params, self.tensor(self.normalizer(obs)))
-        return action.cpu().numpy().clip(-1, 1)
+        return self._ask(self.policy, self.actor.state.params, self.normalizer(obs)).clip(-1, 1)
 
     def act(self, obs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """The bounds are ±1 here, so the noise is in proportion to each dimension's range."""

@@ -59,7 +59,7 @@ class OnPolicy(Learner):
             extrinsic_value=self.tensor(config.meta.value_coef),
         )
         self.losses = PolicyGradient(config, self.agent)
-        self.policy, self.step = Program(self._policy), Program(self.losses.step)
+        self.policy, self.step = Program(self._policy, takes_arrays=True), Program(self.losses.step)
         if self.eta:
             self.meta = MetaGradient(self.losses, self.eta)
             self.block = Program(self.meta.block)
@@ -69,18 +69,13 @@ class OnPolicy(Learner):
             action = self.agent(params, obs, value=False)[0].sample(noise)
         return (action.view(-1, *(self.spaces.action.shape or ())),)
 
-    def _policy_arguments(
-        self, obs: np.ndarray, rng: np.random.Generator | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def act(self, obs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         shape = len(obs), self.width
         if rng is None:
             noise = np.zeros(shape)
         else:
             noise = rng.standard_normal(shape) if self.spaces.continuous else rng.gumbel(size=shape)
-        return self.agent.state.params, self.tensor(self.normalizer(obs)), self.tensor(noise)
-
-    def act(self, obs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        return self.policy(*self._policy_arguments(obs, rng))[0].cpu().numpy()
+        return self._ask(self.policy, self.agent.state.params, self.normalizer(obs), noise)
 
     @property
     def lr_factor(self) -> float:
@@ -149,8 +144,10 @@ class OnPolicy(Learner):
         """Those of acting and of the plain step, and the arguments of `block`."""
         prepared = self.prepare(rollout)
         rows = self.tensor(np.arange(minibatch))
+        noise = np.random.default_rng(0).standard_normal((len(rollout.obs[0]), self.width))
+        obs = self.tensor(self.normalizer(rollout.obs[0]))
         examples: list[Example] = [
-            (self.policy, self._policy_arguments(rollout.obs[0], np.random.default_rng(0))),
+            (self.policy, (self.agent.state.params, obs, self.tensor(noise))),
             (self.step, (self.agent.state, prepared.data, rows, prepared.lr, self.coef)),
         ]
         return examples, self._meta_example(prepared) if self.eta else ()

@@ -24,6 +24,19 @@ def test_a_compiled_run_matches_eager_uses_the_cache_and_resumes_exactly(tmp_pat
     assert "compiling" not in capsys.readouterr().err
 
 
+def test_compiled_acting_matches_eager_and_keeps_earlier_actions():
+    learner, ((policy, arguments), *_) = prepare(tiny({"env.id": "Pendulum-v1", "env.num_envs": 1}))
+    batches = [np.float32(np.random.default_rng(n).normal(size=(n, 3))) for n in (1, 3)]
+    batches.append(-batches[0])
+    expected = [learner.act(obs, np.random.default_rng(0)) for obs in batches]
+    policy.trace(arguments)
+    assert "addmm" not in policy._traced[0].code
+    policy.compile()
+    assert policy.on_arrays(arguments[0], batches[0], np.zeros((1, 1))) is not None
+    actions = [learner.act(obs, np.random.default_rng(0)) for obs in batches]
+    np.testing.assert_allclose(np.concatenate(actions), np.concatenate(expected), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -1,0 +1,53 @@
+"""Changes to a traced graph that make it faster, and keep its values up to rounding."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule, Node
+
+aten = torch.ops.aten
+
+
+def _small_addmm(bias: Tensor, rows: Tensor, weight: Tensor, **scales: Any) -> Any:
+    """A call to BLAS costs more than a small layer on one row, and acting is made of those."""
+    if scales or not (len(rows) == 1 and weight.numel() <= 20_000):
+        return NotImplemented
+    return bias + (rows[:, None] * weight.t()).sum(-1)
+
+
+DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {aten.addmm.default: _small_addmm}
+
+
+def simplified(module: GraphModule) -> GraphModule:
+    """Compute each value once, so that a function is free to call a network twice."""
+    from torch._functorch.compile_utils import fx_graph_cse
+
+    graph = module.graph
+    schemas = [getattr(node.target, "_schema", None) for node in graph.nodes]
+    if any(schema and schema.is_mutable for schema in schemas):
+        return module  # two equal expressions are one value only while nothing changes in place
+    for node in list(graph.nodes):
+        if node.target in (aten.detach.default, aten.alias.default):
+            node.replace_all_uses_with(node.args[0])
+    graph.eliminate_dead_code()
+    graph = fx_graph_cse(graph)
+    _store_scalars(graph)
+    return GraphModule(module, graph)
+
+
+def _store_scalars(graph: torch.fx.Graph) -> None:
+    """Inductor would work out Adam's βᵗ again for each weight. It stores what `as_strided` sees."""
+
+    def size(node: Node) -> int:
+        value = node.meta.get("val")
+        return value.numel() if isinstance(value, Tensor) else 0
+
+    for node in list(graph.nodes):
+        loops = [user for user in node.users if size(user) >= 1000]
+        if loops and node.op == "call_function" and size(node) == 1 and not node.meta["val"].ndim:
+            with graph.inserting_after(node):
+                stored = graph.call_function(aten.as_strided.default, (node, [], []))
+            for user in loops:
+                user.replace_input_with(node, stored)
