@@ -11,6 +11,7 @@ from lirpg.compilation import Program
 from lirpg.config import Config
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
+from lirpg.learners.advantages import Estimator, View
 from lirpg.learners.base import Example, Learner, MetaObjective, Metrics, average
 from lirpg.learners.meta_gradient import MetaGradient, RewardBatch
 from lirpg.learners.policy_gradient import Batch, Coefficients, PolicyGradient
@@ -19,7 +20,6 @@ from lirpg.meta.model import Model
 from lirpg.meta.optimizers import Optimizer
 from lirpg.networks.actor_critic import ActorCritic
 from lirpg.networks.layers import width
-from lirpg.returns import gae
 
 
 class Prepared(NamedTuple):
@@ -60,6 +60,7 @@ class OnPolicy(Learner):
         )
         self.losses = PolicyGradient(config, self.agent)
         self.policy, self.step = Program(self._policy, takes_arrays=True), Program(self.losses.step)
+        self.advantages = Program(Estimator(self.agent, self.eta).advantages)
         if self.eta:
             self.meta = MetaGradient(self.losses, self.eta)
             self.block = Program(self.meta.block)
@@ -82,45 +83,41 @@ class OnPolicy(Learner):
         linear = self.config.on_policy.lr_schedule == "linear"
         return max(0.0, 1 - self.steps / self.config.total_steps) if linear else 1.0
 
-    @torch.no_grad()
-    def prepare(self, rollout: Rollout) -> Prepared:
-        config, settings, agent = self.config, self.config.on_policy, self.agent
-        # V(s′) is the next row's V(s), except where a time limit or the rollout stops.
+    def _views(self, rollout: Rollout) -> tuple[View, View | None, Tensor, Tensor]:
+        """The arguments of `advantages`."""
+        config, lam = self.config, self.config.on_policy.gae_lambda
         stops = rollout.done & ~rollout.terminated
         stops[-1] = True
         states = np.concatenate([_flat(rollout.obs), rollout.next_obs[stops]])
-        stop_rows = self.tensor(np.flatnonzero(stops))
         paid = self.tensor(rollout.normalized(rollout.paid))
-        goes_on = self.tensor(np.where(stops | rollout.done, 0.0, 1.0))
-        alive = self.tensor(np.where(rollout.terminated, 0.0, 1.0))
+        alive, goes_on = ~rollout.terminated, ~(stops | rollout.done)
 
-        def advantage(reward: Tensor, values: Tensor, gamma: float, lam: float) -> Tensor:
-            value = values[: self.rows]
-            following = value.roll(-reward.shape[1]).index_copy(0, stop_rows, values[self.rows :])
-            value, following = value.view_as(reward), following.view_as(reward)
-            return gae(reward, value, following, gamma * alive, gamma * lam * goes_on).flatten()
+        def view(model: Model, obs: Tensor, reward: Tensor, gamma: float, lam: float) -> View:
+            discount, decay = self.tensor(gamma * alive), self.tensor(gamma * lam * goes_on)
+            return View(model.state.params, obs, reward, discount, decay)
 
-        obs, action = self.tensor(self.normalizer(states)), self.tensor(_flat(rollout.action))
-        policy, values = agent(agent.state.params, obs)
-        log_prob = policy._make((policy[0][: self.rows], policy[1])).log_prob(action)
-        reward = config.intrinsic.extrinsic_weight * paid
-        if self.intrinsic and not self.eta:
+        reward, extrinsic = config.intrinsic.extrinsic_weight * paid, None
+        if self.intrinsic and self.eta:
+            gamma = config.gamma if config.meta.gamma is None else config.meta.gamma
+            own_lam = lam if config.meta.gae_lambda is None else config.meta.gae_lambda
+            extrinsic = view(self.eta, self.intrinsic.observations(states), paid, gamma, own_lam)
+        elif self.intrinsic:
             bonus = self.intrinsic(rollout.obs, rollout.action, rollout.next_obs)
             reward = reward + config.intrinsic.weight * bonus
-        mixed = advantage(reward, values, config.gamma, settings.gae_lambda)
-        data = Batch(obs[: self.rows], action, log_prob, values[: self.rows], mixed, None)
-        lr = self.tensor(settings.lr * self.lr_factor)
-        if not (self.intrinsic and self.eta):
-            return Prepared(data, None, lr)
+        mixed = view(self.agent, self.tensor(self.normalizer(states)), reward, config.gamma, lam)
+        action, stop_rows = self.tensor(_flat(rollout.action)), self.tensor(np.flatnonzero(stops))
+        return mixed, extrinsic, action, stop_rows
 
-        seen, taken = self.intrinsic.inputs(states, _flat(rollout.action))
-        _, values = self.eta(self.eta.state.params, seen)
-        gamma = config.gamma if config.meta.gamma is None else config.meta.gamma
-        lam = settings.gae_lambda if config.meta.gae_lambda is None else config.meta.gae_lambda
-        extrinsic, value = advantage(paid, values, gamma, lam), values[: self.rows]
-        decay = config.gamma * settings.gae_lambda * goes_on
-        whole = RewardBatch(seen[: self.rows], taken, decay, value, value + extrinsic)
-        return Prepared(data._replace(extrinsic_advantage=extrinsic), whole, lr)
+    def prepare(self, rollout: Rollout) -> Prepared:
+        mixed, extrinsic, *rest = self._views(rollout)
+        data, value = self.advantages(mixed, extrinsic, *rest)
+        lr = self.tensor(self.config.on_policy.lr * self.lr_factor)
+        if not (self.intrinsic and extrinsic):
+            return Prepared(data, None, lr)
+        assert value is not None and data.extrinsic_advantage is not None
+        seen, taken = extrinsic.obs[: self.rows], self.intrinsic.actions(_flat(rollout.action))
+        whole = RewardBatch(seen, taken, mixed.decay, value, value + data.extrinsic_advantage)
+        return Prepared(data, whole, lr)
 
     def _plain_steps(self, prepared: Prepared, minibatches: Tensor) -> list[Metrics]:
         """Steps that the reward learns nothing from."""
@@ -280,9 +277,11 @@ class A2C(OnPolicy):
 
     def _own_examples(self, rollout: Rollout) -> list[Example]:
         (acting, plain), arguments = self._shared_examples(rollout, self.rows)
+        # A rollout with a time limit inside it has more rows, and its advantages run eagerly.
+        examples = [acting, (self.advantages, self._views(rollout))]
         if not self.eta:
-            return [acting, plain]
-        return [acting, (self.block, arguments), *([plain] if self.span > 1 else [])]
+            return [*examples, plain]
+        return [*examples, (self.block, arguments), *([plain] if self.span > 1 else [])]
 
     def state_dict(self) -> dict[str, Any]:
         unroll = (self.anchor, self.stored) if self.stored else None

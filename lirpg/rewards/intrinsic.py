@@ -61,18 +61,21 @@ class Intrinsic:
 
     def inputs(self, obs: np.ndarray, action: np.ndarray) -> tuple[Tensor, Tensor]:
         """A flat batch, as the source takes it."""
+        return self.observations(obs), self.actions(action)
+
+    def actions(self, action: np.ndarray) -> Tensor:
         if self.spaces.continuous and self.own_spaces.rescale != self.spaces.rescale:
             action = self.own_spaces.encode_actions(self.spaces.decode_actions(action), len(action))
-        return self._obs(obs), tensor(action, self.device)
+        return tensor(action, self.device)
 
-    def _obs(self, obs: np.ndarray) -> Tensor:
+    def observations(self, obs: np.ndarray) -> Tensor:
         return tensor(obs if self.source.raw_observations else self.normalizer(obs), self.device)
 
     def _flat(self, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> list[Tensor]:
         shape = (-1, *self.spaces.obs.shape)
         action = action.reshape(-1, *(self.spaces.action.shape or ()))
         seen, taken = self.inputs(obs.reshape(shape), action)
-        return [to_float(seen), taken, to_float(self._obs(next_obs.reshape(shape)))]
+        return [to_float(seen), taken, to_float(self.observations(next_obs.reshape(shape)))]
 
     @torch.no_grad()
     def __call__(self, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> Tensor:
