@@ -3,7 +3,7 @@
 import codecs
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -53,7 +53,9 @@ for _name, _pattern in _SCALARS.items():
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))  # 010 is ten, not eight
 _Loader.add_constructor(_TAG + "yesno", lambda _, node: YesNo(node.value))
 # An environment may compare an argument with a tuple, and a list never equals one.
-_Loader.add_constructor("!tuple", lambda loader, node: tuple(loader.construct_sequence(node, True)))
+_Loader.add_constructor(
+    "!tuple", lambda loader, node: tuple(loader.construct_sequence(cast(Any, node), True))
+)
 _Dumper.add_representer(
     tuple, lambda dumper, items: dumper.represent_sequence("!tuple", items, True)
 )

@@ -1,0 +1,31 @@
+"""Does a learned reward teach a new agent? HalfCheetah at delay 20, where living earns nothing.
+
+python experiments/reuse_reward.py runs/reuse SEED
+"""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import lirpg
+
+
+def train(name: str, seed: int, steps: int, **settings: Any) -> None:
+    shared = {"env.id": "HalfCheetah-v5", "eval_every": 0, "seed": seed, "total_steps": steps}
+    run = lirpg.train(lirpg.load_config("mujoco", shared | settings | {"run_dir": name}))
+    print(name, run.summary["final_return"], flush=True)
+
+
+if __name__ == "__main__":
+    seed = int(sys.argv[2])
+    folder = Path(sys.argv[1], str(seed))
+    folder.mkdir(parents=True)
+    # Every seed then has the same `load_from`, so a report puts the seeds in one group.
+    with contextlib.chdir(folder):
+        # The same seed would give a teacher and its pupil the same first weights.
+        train("teacher", seed + 3, 1_000_000)
+        train("untrained", seed + 3, 2048, meta={"lr": 1e-30})
+        train("on-learned", seed, 300_000, intrinsic={"load_from": "teacher"})
+        train("on-untrained", seed, 300_000, intrinsic={"load_from": "untrained"})
+        train("on-constant", seed, 300_000, intrinsic={"kind": "constant"})
