@@ -28,4 +28,5 @@ if __name__ == "__main__":
         train("untrained", seed + 3, 2048, meta={"lr": 1e-30})
         train("on-learned", seed, 300_000, intrinsic={"load_from": "teacher"})
         train("on-untrained", seed, 300_000, intrinsic={"load_from": "untrained"})
-        train("on-constant", seed, 300_000, intrinsic={"kind": "constant"})
+        constant = {"kind": "constant", "weight": 1, "extrinsic_weight": 0}
+        train("on-constant", seed, 300_000, intrinsic=constant)
