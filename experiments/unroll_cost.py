@@ -1,4 +1,4 @@
-"""Processor time and graph memory of one eager meta-step, as `meta.unroll` grows.
+"""Processor time and graph memory of one eager meta-step, as the unroll or the rollout grows.
 
 python experiments/unroll_cost.py
 """
@@ -14,8 +14,8 @@ from lirpg.envs.collector import Collector
 from lirpg.training.launch import learner_for
 
 
-def cost(preset: str, unroll: int) -> tuple[float, float]:
-    config = lirpg.load_config(preset, {"intrinsic.kind": "lirpg", "meta.unroll": unroll})
+def cost(preset: str, settings: dict[str, int]) -> str:
+    config = lirpg.load_config(preset, {"intrinsic.kind": "lirpg", **settings})
     learner = learner_for(config)
     with closing(Collector(config, learner.spaces)) as collector:
         collector.start()
@@ -35,11 +35,13 @@ def cost(preset: str, unroll: int) -> tuple[float, float]:
         started = time.process_time()
         program(*arguments)
         times.append(time.process_time() - started)
-    return min(times) * 1e3, sum(x.untyped_storage().nbytes() for x in saved.values()) / 1e6
+    size = sum(x.untyped_storage().nbytes() for x in saved.values())
+    return f"{min(times) * 1e3:.0f} ms, {size / 1e6:.1f} MB"
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     for preset in ("quickstart", "a2c/cartpole", "ddpg/pendulum"):
-        cells = ("{:.0f} ms, {:.1f} MB".format(*cost(preset, unroll)) for unroll in (1, 4, 16))
-        print(f"| `{preset}` | {' | '.join(cells)} |")
+        print(preset, *(cost(preset, {"meta.unroll": k}) for k in (1, 4, 16)), sep=" | ")
+    for key, tenfold in (("ppo.rollout_steps", 20_480), ("env.num_envs", 10)):
+        print(key, cost("quickstart", {key: tenfold, "ppo.minibatch_size": 640}), sep=" | ")
