@@ -43,5 +43,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     for preset in ("quickstart", "a2c/cartpole", "ddpg/pendulum"):
         print(preset, *(cost(preset, {"meta.unroll": k}) for k in (1, 4, 16)), sep=" | ")
+    print("paper/mujoco", cost("paper/mujoco", {}), sep=" | ")
     for key, tenfold in (("ppo.rollout_steps", 20_480), ("env.num_envs", 10)):
-        print(key, cost("quickstart", {key: tenfold, "ppo.minibatch_size": 640}), sep=" | ")
+        print(key, cost("paper/mujoco", {key: tenfold, "ppo.minibatch_size": 640}), sep=" | ")
