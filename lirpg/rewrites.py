@@ -17,7 +17,17 @@ def _small_addmm(bias: Tensor, rows: Tensor, weight: Tensor, **scales: Any) -> A
     return bias + (rows[:, None] * weight.t()).sum(-1)
 
 
-DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {aten.addmm.default: _small_addmm}
+def _tall_mm(left: Tensor, right: Tensor) -> Any:
+    """The gradient of a wide first layer. MKL is several times faster at its transpose."""
+    if left.is_contiguous() or not (len(left) >= 128 and right.shape[1] < 32):
+        return NotImplemented
+    return (right.t() @ left.t()).t().contiguous()
+
+
+DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    aten.addmm.default: _small_addmm,
+    aten.mm.default: _tall_mm,
+}
 
 
 def simplified(module: GraphModule) -> GraphModule:
@@ -33,8 +43,23 @@ def simplified(module: GraphModule) -> GraphModule:
             node.replace_all_uses_with(node.args[0])
     graph.eliminate_dead_code()
     graph = fx_graph_cse(graph)
+    _narrow_products(graph)
     _store_scalars(graph)
     return GraphModule(module, graph)
+
+
+def _narrow_products(graph: torch.fx.Graph) -> None:
+    """(A B)[:, part] is A B[:, part]. For ∂Q/∂a, only the action's columns of a layer matter."""
+    for product in graph.find_nodes(op="call_function", target=aten.mm.default):
+        part, *others = product.users
+        if others or part.target is not aten.slice.Tensor or part.args[1:2] not in ((1,), (-1,)):
+            continue
+        with graph.inserting_before(part):
+            columns = graph.call_function(aten.slice.Tensor, (product.args[1], *part.args[1:]))
+            narrow = graph.call_function(aten.mm.default, (product.args[0], columns))
+        part.replace_all_uses_with(narrow)
+        graph.erase_node(part)
+        graph.erase_node(product)
 
 
 def _store_scalars(graph: torch.fx.Graph) -> None:

@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from lirpg.compilation import Program
+from lirpg.meta import Adam, State
+
+
+def traced(function, *shapes):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, dtype=torch.float64) for shape in shapes]
+    program = Program(function)
+    program.trace(tuple(inputs))
+    graph = program._traced[0]
+    torch.testing.assert_close(graph(*inputs), list(function(*inputs)))
+    return graph.code
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_only_a_layer_on_one_row_avoids_blas(rows):
+    def layer(x, weight, bias):
+        return (torch.nn.functional.linear(x, weight, bias),)
+
+    assert ("addmm" in traced(layer, (rows, 3), (4, 3), (4,))) == (rows > 1)
+
+
+def test_a_product_is_narrowed_only_if_its_other_columns_are_unused():
+    def columns(a, b):
+        return ((a @ b)[:, 1:5:2],)
+
+    def rows(a, b):
+        return ((a @ b)[1:],)
+
+    def both(a, b):
+        product = a @ b
+        return product[:, 1:], product
+
+    for function in (columns, rows, both):
+        code = traced(function, (2, 3), (3, 6))
+        assert (code.index("aten.slice") < code.index("aten.mm")) == (function is columns)
+
+
+@pytest.mark.parametrize("width", [8, 200])
+def test_a_tall_product_is_taken_as_its_transpose(width):
+    def gradient(slopes, inputs):
+        return (slopes.t() @ inputs,)
+
+    assert ("clone" in traced(gradient, (5, width), (5, 3))) == (width == 200)
+
+
+def test_adams_correction_is_stored_and_unchanged():
+    def step(grad, params):
+        moments = params.new_zeros(()), params.sin(), params.square()
+        return (Adam(0.1).apply(grad, State(params, moments)).params,)
+
+    assert "as_strided" in traced(step, (1000,), (1000,))
