@@ -63,15 +63,23 @@ def _narrow_products(graph: torch.fx.Graph) -> None:
 
 
 def _store_scalars(graph: torch.fx.Graph) -> None:
-    """Inductor would work out Adam's βᵗ again for each weight. It stores what `as_strided` sees."""
+    """Inductor would work out Adam's correction, and the clipping factor, again for each weight.
+
+    It stores what `as_strided` sees. But there it loses a view's offset, so this takes only a
+    scaled root, which no simplification can turn into a view.
+    """
 
     def size(node: Node) -> int:
         value = node.meta.get("val")
         return value.numel() if isinstance(value, Tensor) else 0
 
     for node in list(graph.nodes):
-        loops = [user for user in node.users if size(user) >= 1000]
-        if loops and node.op == "call_function" and size(node) == 1 and not node.meta["val"].ndim:
+        scales = node.target in (aten.mul.Tensor, aten.div.Tensor)
+        if not scales or size(node) != 1 or node.meta["val"].ndim:
+            continue
+        if getattr(node.args[0], "target", None) not in (aten.sqrt.default, aten.rsqrt.default):
+            continue
+        if loops := [user for user in node.users if size(user) >= 1000]:
             with graph.inserting_after(node):
                 stored = graph.call_function(aten.as_strided.default, (node, [], []))
             for user in loops:

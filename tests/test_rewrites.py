@@ -53,3 +53,15 @@ def test_adams_correction_is_stored_and_unchanged():
         return (Adam(0.1).apply(grad, State(params, moments)).params,)
 
     assert "as_strided" in traced(step, (1000,), (1000,))
+
+
+def test_a_compiled_scalar_that_is_a_view_keeps_its_place():
+    def mix(weights, x):
+        a, b, c = weights.sigmoid(), weights + 1, weights.softmax(0)
+        return a[1] * x, b[2] * x.sin(), c[1] * x.cos()
+
+    arguments = torch.tensor([-2.0, 0.0, 2.0]), torch.linspace(0, 1, 1000)
+    program = Program(mix)
+    program.trace(arguments)
+    program.compile()
+    torch.testing.assert_close(program(*arguments), mix(*arguments))
