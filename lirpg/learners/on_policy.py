@@ -189,14 +189,16 @@ class PPO(OnPolicy):
             unroll, every = self.config.meta.unroll, self.config.meta.reward_every
             used, minibatches = np.split(minibatches, [len(minibatches) // unroll * unroll])
             unrolls, rates = used.reshape(-1, unroll, used.shape[1]), lr.repeat(unroll)
+            # All at once, since a copy to a GPU waits for the steps before it.
+            inner, outer = self.tensor(unrolls), self._held_out(unrolls, self.outer_rng)
             for first in range(0, len(unrolls), every):
-                chosen = unrolls[first : first + every]
-                rows, held_out = self.tensor(chosen), self._held_out(chosen, self.outer_rng)
+                chosen = slice(first, first + every)
+                rows, held_out = inner[chosen], None if outer is None else outer[chosen]
                 theta, eta = self.agent.state, self.eta.state.params
                 self.agent.state, gradient, metrics = self.block(
                     theta, eta, data, whole, rows, held_out, rates, self.coef
                 )
-                self.eta.accumulate(gradient, len(chosen), self.lr_factor)
+                self.eta.accumulate(gradient, len(rows), self.lr_factor)
                 logs.append(metrics)
         return average(logs + self._plain_steps(prepared, self.tensor(minibatches)))
 
