@@ -64,6 +64,19 @@ def ours(preset: str, overrides: dict[str, Any], algo: str, env: str, mark: Mark
         lirpg.train(config, lambda metrics: mark(int(metrics["step"])))
 
 
+def early_critic(observation_space: Any, action_space: Any) -> Any:
+    """The peers' Q, which takes the action at its first layer. That costs one more product."""
+    import torch
+    from torch import nn
+
+    class Q(nn.Sequential):
+        def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+            return super().forward(torch.cat(inputs, -1)).flatten()
+
+    first = nn.Linear(observation_space.shape[0] + action_space.shape[0], 400)
+    return Q(first, nn.ReLU(), nn.Linear(400, 300), nn.ReLU(), nn.Linear(300, 1))
+
+
 def peer(package: str, algo: str, env: str, mark: Mark) -> None:
     """Stable-Baselines3 or SBX. For A2C and PPO, their defaults are the sizes of our presets."""
     from stable_baselines3.common.env_util import make_vec_env
@@ -116,6 +129,7 @@ CASES: dict[str, tuple[str, Callable[[str, str, Mark], None]]] = {
     "sb3-ddpg": ("ddpg", partial(peer, "stable_baselines3")),
     "sbx-ddpg": ("ddpg", partial(peer, "sbx")),
     "ddpg": ("ddpg", partial(ours, "ddpg/mujoco", {})),
+    "ddpg-early": ("ddpg", partial(ours, "ddpg/mujoco", {"network.critic": early_critic})),
     "sb3-a2c": ("a2c", partial(peer, "stable_baselines3")),
     "lirpg-a2c": ("a2c", partial(ours, "a2c/cartpole", {})),
 }

@@ -1,6 +1,6 @@
 """PPO with LIRPG as one would first write it, on `higher.innerloop_ctx`: a peer for the benchmark.
 
-It has the sizes of `paper/mujoco`, and does the same work in each step.
+It has the sizes of `paper/mujoco`. Unlike ours, `higher`'s Adam differentiates its second moment.
 """
 
 from collections.abc import Iterator
