@@ -1,6 +1,6 @@
 """Does a learned reward teach a new agent? HalfCheetah at delay 20, where living earns nothing.
 
-python experiments/reuse_reward.py runs/reuse SEED
+python experiments/reuse_reward.py runs/reuse SEED TEACHER_STEPS
 """
 
 import contextlib
@@ -18,13 +18,13 @@ def train(name: str, seed: int, steps: int, **settings: Any) -> None:
 
 
 if __name__ == "__main__":
-    seed = int(sys.argv[2])
+    seed, teacher_steps = map(int, sys.argv[2:])
     folder = Path(sys.argv[1], str(seed))
     folder.mkdir(parents=True)
     # Every seed then has the same `load_from`, so a report puts the seeds in one group.
     with contextlib.chdir(folder):
         # The same seed would give a teacher and its pupil the same first weights.
-        train("teacher", seed + 3, 1_000_000)
+        train("teacher", seed + 3, teacher_steps)
         train("untrained", seed + 3, 2048, meta={"lr": 1e-30})
         train("on-learned", seed, 300_000, intrinsic={"load_from": "teacher"})
         train("on-untrained", seed, 300_000, intrinsic={"load_from": "untrained"})
