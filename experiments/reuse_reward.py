@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import lirpg
 
 
@@ -15,6 +17,20 @@ def train(name: str, seed: int, steps: int, **settings: Any) -> None:
     shared = {"env.id": "HalfCheetah-v5", "eval_every": 0, "seed": seed, "total_steps": steps}
     run = lirpg.train(lirpg.load_config("mujoco", shared | settings | {"run_dir": name}))
     print(name, run.summary["final_return"], flush=True)
+
+
+def explain() -> None:
+    """What the teacher's reward makes of five episodes of each of three players."""
+    teacher = lirpg.load("teacher")
+    for name in ("teacher", "untrained", "on-learned"):
+        player = lirpg.load(name)
+        episodes = [player.play(seed, deterministic=False) for seed in range(5)]
+        reward = np.concatenate([teacher.intrinsic_reward(e.obs, e.action) for e in episodes])
+        correlation = np.corrcoef(reward, np.concatenate([e.hidden for e in episodes]))[0, 1]
+        print(
+            f"on the steps of {name}: mean {reward.mean():.2f}, "
+            f"correlation with the hidden reward {correlation:.2f}"
+        )
 
 
 if __name__ == "__main__":
@@ -30,3 +46,4 @@ if __name__ == "__main__":
         train("on-untrained", seed, 300_000, intrinsic={"load_from": "untrained"})
         constant = {"kind": "constant", "weight": 1, "extrinsic_weight": 0}
         train("on-constant", seed, 300_000, intrinsic=constant)
+        explain()
