@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 import torch
@@ -6,6 +7,8 @@ from hypothesis import settings
 
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 torch.set_num_threads(1)
+# A shell's background job ignores Ctrl-C, and the commands that we interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -83,7 +83,7 @@ def test_workers_checkpoint_when_the_sweep_is_stopped(
     sweep = start(file, "--out=out", "--workers=2")
     wait_for(lambda: Path("a.reached").exists() and Path("b.reached").exists())  # side by side
     send(sweep.pid, number)
-    assert sweep.wait() == exit_status
+    assert sweep.wait(60) == exit_status
     wait_for(lambda: all(status(run) != "running" for run in runs().values()), 30)
     assert {name: status(run) for name, run in runs().items()} == dict.fromkeys("ab", "interrupted")
 
