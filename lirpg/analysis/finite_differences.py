@@ -14,7 +14,7 @@ from lirpg.meta import Adam
 
 # A large step can straddle the kink of a ReLU or a clip, and a small one drowns in rounding.
 # A wrong gradient is wrong at all of them.
-_STEPS = (1e-4, 1e-5, 1e-6, 1e-3, 1e-7, 1e-2)
+_STEPS = (1e-4, 1e-5, 1e-6, 1e-3, 1e-7, 1e-2, 3e-2, 1e-1)
 
 
 class _NoFloat32(TorchFunctionMode):
@@ -71,12 +71,17 @@ def meta_gradient_error(learner: Learner, rollout: Rollout, directions: int = 3)
         held.next = 0
         return objective(at)
 
+    def central(direction: Tensor, step: float) -> float:
+        return float(loss(eta + step * direction)[0] - loss(eta - step * direction)[0]) / (2 * step)
+
     def error(direction: Tensor) -> float:
         slope, best = float(gradient @ direction), float("inf")
         scale = max(abs(slope), float(gradient.norm()) / len(eta) ** 0.5)
         for step in _STEPS:
-            rise = loss(eta + step * direction)[0] - loss(eta - step * direction)[0]
-            best = min(best, abs(float(rise) / (2 * step) - slope) / scale)
+            # Richardson's extrapolation cancels the curvature. DDPG's gradient can be 1e-8 of its
+            # loss, and only a large step then rises above the rounding.
+            estimate = (4 * central(direction, step / 2) - central(direction, step)) / 3
+            best = min(best, abs(estimate - slope) / scale)
             if best < 1e-6:
                 break
         return best
