@@ -7,6 +7,7 @@ import argparse
 import difflib
 import os
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,11 +17,13 @@ from lirpg.config.overrides import KEYS
 from lirpg.errors import UsageError
 
 if TYPE_CHECKING:
-    from lirpg.sweeps.driver import Launcher, Plan
+    from lirpg.sweeps.driver import Keeper, Launcher, Plan
     from lirpg.sweeps.trial import Trial
 
 _RESOURCES = ("partition", "time", "cpus", "gpus", "mem", "sbatch")
-_OPTIONS = [f"--{name}" for name in ("out", "workers", "launcher", "dry-run", *_RESOURCES)]
+_OPTIONS = [
+    f"--{name}" for name in ("out", "export", "workers", "launcher", "dry-run", *_RESOURCES)
+]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE.yaml", help="a wandb sweep file, or a shipped one such as tutorial")
     add("--out", metavar="DIR", help="the folder that holds the runs")
+    add(
+        "--export",
+        metavar="FILE.jsonl",
+        help="add each finished run to this file, and skip the runs that it holds",
+    )
     add(
         "--workers",
         type=count,
@@ -58,13 +66,14 @@ def run(args: argparse.Namespace) -> int:
     out = Path(os.path.abspath(os.path.expanduser(args.out or "runs")))
     launcher = _launcher(args, out, sweep.method)
     plan = driver.make_plan(sweep, out)
+    keep = _keeper(plan, args.export)
     driver.check(plan, launcher)
     if args.dry_run:
         _print_plan(plan)
         return 0
     with driver.claim(out):
-        failed = driver.execute(plan, launcher)
-    _print_results(plan, failed, args.out)
+        failed = driver.execute(plan, launcher, keep)
+    _print_results(plan, failed, args.export or args.out)
     return 1 if failed else 0
 
 
@@ -90,6 +99,16 @@ def _launcher(args: argparse.Namespace, out: Path, method: str) -> "Launcher":
     if given:
         raise UsageError(f"--{next(iter(given))} is for a cluster. Add --launcher=slurm.")
     return LocalLauncher(args.workers or 1)
+
+
+def _keeper(plan: "Plan", export: str | None) -> "Keeper":
+    if export is None:
+        return lambda trials: None
+    from lirpg.analysis import sweep_export
+
+    path = Path(os.path.abspath(os.path.expanduser(export)))
+    sweep_export.recall(plan, path)
+    return partial(sweep_export.keep, path=path)
 
 
 def _print_plan(plan: "Plan") -> None:

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,8 @@ from lirpg.sweeps.display import Display
 from lirpg.sweeps.sweep_file import Sweep
 from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import interrupt
+
+Keeper = Callable[[Sequence[Trial]], None]  # is shown every run that may have finished
 
 
 class Launcher(Protocol):
@@ -92,8 +94,9 @@ def claim(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def execute(plan: Plan, launcher: Launcher) -> list[Trial]:
+def execute(plan: Plan, launcher: Launcher, keep: Keeper) -> list[Trial]:
     """Run what is not finished, and return the runs that failed."""
+    keep(plan.trials)
     todo = [trial for trial in plan.trials if not trial.finished()]
     done = len(plan.trials) - len(todo)
     notify(f"{plan.size} runs in {plan.out}" + (f", {done} already finished" if done else ""))
@@ -101,7 +104,7 @@ def execute(plan: Plan, launcher: Launcher) -> list[Trial]:
     previous = signal.signal(signal.SIGTERM, interrupt)
     try:
         with Display(plan.sweep.metric, done, plan.size) as display:
-            return _drive(plan, todo, launcher, display)
+            return _drive(plan, todo, launcher, display, keep)
     except KeyboardInterrupt as error:
         number = getattr(error, "signal_number", signal.SIGINT)
         raise Interrupted(f"interrupted. {launcher.stop()}", number) from None
@@ -114,7 +117,9 @@ def execute(plan: Plan, launcher: Launcher) -> list[Trial]:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _drive(plan: Plan, todo: list[Trial], launcher: Launcher, display: Display) -> list[Trial]:
+def _drive(
+    plan: Plan, todo: list[Trial], launcher: Launcher, display: Display, keep: Keeper
+) -> list[Trial]:
     active = {trial.name for trial in todo}
     failed: list[Trial] = []
     while True:
@@ -126,7 +131,9 @@ def _drive(plan: Plan, todo: list[Trial], launcher: Launcher, display: Display) 
         if todo:
             launcher.submit(todo)
             todo = []
-        for trial, reason in launcher.poll():
+        if ended := launcher.poll():
+            keep([trial for trial, _ in ended])
+        for trial, reason in ended:
             active.remove(trial.name)
             if not (finished := trial.finished()):
                 failed.append(trial)

@@ -24,6 +24,7 @@ class Trial:
     label: str  # the values that vary, for people
     config: Config
     path: Path
+    exported: dict[str, Any] | None = None  # its summary, if an export already holds the run
 
     @property
     def name(self) -> str:
@@ -35,6 +36,8 @@ class Trial:
 
     def summary(self) -> dict[str, Any]:
         """Empty before the run starts. Damage is left for the run's own resume to explain."""
+        if self.exported is not None:
+            return self.exported
         try:
             return RunFolder(self.path).read_summary()
         except (UsageError, OSError):
@@ -55,7 +58,7 @@ def make_trial(sweep: Sweep, values: Mapping[str, Any], out: Path) -> Trial:
         config = sweep.config(values)
         if sweep.method == "bayes" and sweep.metric == "eval/return" and not config.eval_every:
             raise UsageError("the metric is eval/return, so eval_every cannot be 0.")
-    path = out / _folder_name(config, sweep.varied)
+    path = out / folder_name(flatten(config.model_dump()), sweep.varied)
     return Trial(label or path.name, config.model_copy(update={"run_dir": str(path)}), path)
 
 
@@ -72,9 +75,8 @@ def _printable(value: Any) -> str:
     return str(value) if str(value).isprintable() else repr(value)
 
 
-def _folder_name(config: Config, varied: list[str]) -> str:
+def folder_name(flat: dict[str, Any], varied: list[str]) -> str:
     """Named for what the run does, not for its place in the file, so that a sweep can grow."""
-    flat = flatten(config.model_dump())
     # Keys such as `compile` do not change what is learned, but whoever varies one wants both runs.
     wanted = {k: flat[k] for k in varied if k in flat and not k.startswith(_SOMETIMES_UNREAD)}
     # Defaults are left out, so that a release with a new key still finds the old folders.
@@ -84,5 +86,5 @@ def _folder_name(config: Config, varied: list[str]) -> str:
         if key != "seed" and (key not in _DEFAULTS or value != _DEFAULTS[key])
     }
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
-    task = re.sub(r"[^A-Za-z0-9-]+", "_", config.env.id)[-60:].strip("_-") or "env"
-    return f"{task}-{config.algo}-{config.intrinsic.kind}-{digest}-seed{config.seed}"
+    task = re.sub(r"[^A-Za-z0-9-]+", "_", flat["env.id"])[-60:].strip("_-") or "env"
+    return f"{task}-{flat['algo']}-{flat['intrinsic.kind']}-{digest}-seed{flat['seed']}"
