@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+RESULTS ?= experiments/results/reproduction
+SWEEPS ?= paper undelayed other-arms redistribute large minatar ddpg
+WORKERS ?= 2
+
+.PHONY: install demo test lint figures reproduce
 
 install: .venv/installed
 
@@ -16,6 +20,18 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+figures: .venv/installed
+	$(BIN)/python experiments/reproduction/draw.py "$(RESULTS)"
+
+# A failed run stops no later sweep, but Ctrl-C or bad input does.
+reproduce: .venv/installed
+	$(BIN)/pip install -q -c constraints.txt -e ".[minatar]"
+	failed=0; for name in $(SWEEPS); do \
+		$(BIN)/lirpg sweep experiments/reproduction/$$name.yaml --workers=$(WORKERS) \
+			--out="runs/$(notdir $(abspath $(RESULTS)))/$$name" --export="$(RESULTS)/$$name.jsonl" \
+			|| { failed=$$?; [ $$failed = 1 ] || break; }; \
+	done; exit $$failed
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

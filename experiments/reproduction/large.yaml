@@ -1,4 +1,4 @@
-# The paper's main comparison on its two larger tasks.
+# The paper's main comparison on Ant and Humanoid.
 name: large
 method: grid
 metric: {name: final_return, goal: maximize}

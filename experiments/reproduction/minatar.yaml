@@ -1,4 +1,4 @@
-# A2C with and without LIRPG on MinAtar, in place of the paper's 50M-step Atari runs.
+# A2C with and without LIRPG on MinAtar Breakout and Asterix, in place of the paper's 50M-step Atari runs.
 name: minatar
 method: grid
 metric: {name: final_return, goal: maximize}

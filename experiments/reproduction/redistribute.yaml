@@ -1,4 +1,5 @@
-# PPO on a redistributed reward. No paper/ preset, whose reward scale sees the hidden reward.
+# PPO on a redistributed reward at delay 20.
+# It starts from the defaults, because a paper/ preset's reward scale sees the hidden reward.
 name: redistribute
 method: grid
 metric: {name: final_return, goal: maximize}

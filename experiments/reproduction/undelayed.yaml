@@ -1,4 +1,4 @@
-# The paper's PPO with no delay. Its mean on each task is the unit of normalised returns.
+# The paper's PPO with no delay, as the reference.
 name: undelayed
 method: grid
 metric: {name: final_return, goal: maximize}

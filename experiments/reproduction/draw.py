@@ -1,0 +1,188 @@
+"""Redraw the figures and tables of docs/reproduction.md from exported runs.
+
+python experiments/reproduction/draw.py [RESULTS]
+"""
+
+import re
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from lirpg.analysis import stats
+from lirpg.analysis.comparison import Options, Result, compare
+from lirpg.analysis.discovery import find_runs
+from lirpg.analysis.drawing import COLOURS, render, steps_axis
+from lirpg.analysis.sweep_export import recall
+from lirpg.analysis.tables import Cell, Table
+from lirpg.sweeps.driver import make_plan
+from lirpg.sweeps.sweep_file import load_sweep
+from lirpg.sweeps.trial import Trial
+
+SWEEPS = Path(__file__).parent
+RESULTS = SWEEPS.parent / "results/reproduction"
+DOCS = SWEEPS.parents[1] / "docs"
+
+PPO, UNDELAYED, BONUS = "PPO", "PPO, no delay", "Live bonus"
+MIXED, INTRINSIC = "LIRPG, mixed", "LIRPG, intrinsic only"
+# The first that matches names a run.
+METHODS = {
+    "DDPG": "algo=ddpg",
+    "A2C": "algo=a2c intrinsic.kind=none",
+    "A2C with LIRPG": "algo=a2c",
+    UNDELAYED: "env.reward_delay=1",
+    PPO: "intrinsic.kind=none",
+    BONUS: "intrinsic.kind=constant",
+    MIXED: "intrinsic.kind=lirpg intrinsic.extrinsic_weight=0.01",
+    INTRINSIC: "intrinsic.kind=lirpg",
+    "Redistributed": "intrinsic.kind=redistribute",
+}
+MAIN = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
+OTHERS = ("Ant-v5", "Humanoid-v5", "MinAtar/Breakout-v1", "MinAtar/Asterix-v1")
+# Read by a model from Figure 4 of Zheng, Oh and Singh (2018), so good to about ±50.
+PAPER = {
+    "Hopper-v5": {PPO: 1120, BONUS: 1500, MIXED: 1990, INTRINSIC: 1640},
+    "HalfCheetah-v5": {PPO: 1220, BONUS: 1170, MIXED: 1390, INTRINSIC: 2000},
+    "Walker2d-v5": {PPO: 430, BONUS: 790, MIXED: 2020, INTRINSIC: 2080},
+    "Ant-v5": {PPO: 60, BONUS: -10, MIXED: -35, INTRINSIC: -35},
+    "Humanoid-v5": {PPO: 480, BONUS: 470, MIXED: 580, INTRINSIC: 580},
+}
+_MUJOCO = (PPO, INTRINSIC, MIXED, BONUS, "Redistributed", "DDPG", UNDELAYED)
+COLOUR = dict(zip(_MUJOCO, COLOURS, strict=True))
+COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
+
+Results = dict[str, dict[str, Result]]  # by task, then method
+
+
+def load(folder: Path) -> Results:
+    records, _ = find_runs([folder])
+    names = [(label, *conditions.split()) for label, conditions in METHODS.items()]
+    comparison = compare(records, Options(names=names))
+    # A run that no table shows would be a dropped seed.
+    if strange := [*comparison.left_out, *(set(comparison.methods) - METHODS.keys())]:
+        raise SystemExit(f"{folder} holds runs that the page has no place for: {strange}")
+    return comparison.results
+
+
+def points(sweep: Path, folder: Path) -> list[Trial]:
+    """A sweep's runs. Those that `folder` holds are `exported`."""
+    plan = make_plan(load_sweep(str(sweep)), Path("runs/reproduction"))
+    recall(plan, folder / f"{sweep.stem}.jsonl")
+    return plan.trials
+
+
+def progress_table(folder: Path) -> Table:
+    rows: list[list[Cell]] = []
+    for sweep in SWEEPS.glob("*.yaml"):
+        trials = points(sweep, folder)
+        subject = sweep.read_text().partition("\n")[0].removeprefix("# ").rstrip(".")
+        rows.append([sweep.stem, subject, sum(t.exported is not None for t in trials), len(trials)])
+    rows.sort(key=lambda row: (-int(row[2]), row[0]))
+    return Table(["Sweep", "Holds", "Run", "Planned"], rows, numeric=(2, 3))
+
+
+def _interval(estimate: stats.Estimate, decimals: int) -> str:
+    value, low, high = (f"{number:z.{decimals}f}" for number in estimate)
+    return value if np.isnan(estimate.low) else f"{value} [{low}, {high}]"
+
+
+def returns_table(results: Results) -> Table:
+    rows: list[list[Cell]] = []
+    for task in (*MAIN, *OTHERS):
+        decimals = 0 if task in PAPER else 1
+        for method in (method for method in COLOUR if method in results.get(task, {})):
+            result = results[task][method]
+            by_seed = {run.seed: f"{run.final_return:z.{decimals}f}" for run in result.group.runs}
+            mean, published = f"{result.scores.mean():z.{decimals}f}", PAPER.get(task, {})
+            summary = [mean, published.get(method), _interval(result.iqm, decimals)]
+            rows.append([task, method, *map(by_seed.get, range(5)), *summary])
+    header = ["Task", "Method", "Seed 0", "1", "2", "3", "4", "Mean", "Paper", "IQM"]
+    return Table(header, rows, numeric=range(2, 9))
+
+
+def aggregate_table(results: Results) -> Table:
+    """Over the three main tasks, for the methods that have run on all of them."""
+    tasks = [results.get(task, {}) for task in MAIN]
+    scores = {m: [t[m].scores for t in tasks] for m in COLOUR if all(m in t for t in tasks)}
+    units = [method for method in (PPO, UNDELAYED) if method in scores]
+    rows: list[list[Cell]] = []
+    for method, own in scores.items():
+        row: list[Cell] = [method, sum(map(len, own)), _interval(stats.iqm(own), 0)]
+        for unit in units:
+            scaled = [x / y.mean() for x, y in zip(own, scores[unit], strict=True)]
+            row.append(_interval(stats.iqm(scaled), 2))
+        compared = method != PPO and PPO in scores
+        wins = stats.probability_of_improvement(own, scores[PPO]) if compared else None
+        rows.append([*row, wins and _interval(wins, 2)])
+    header = ["Method", "Runs", "IQM of returns", *(f"IQM, 1 = {unit}" for unit in units)]
+    return Table([*header, "P(beats PPO)"], rows, numeric=(1,))
+
+
+def curves(results: Results, tasks: Sequence[str]) -> Figure:
+    """The mean over seeds and its standard error, as the paper draws them."""
+    figure = Figure(figsize=(7, 2.6))
+    panels = figure.subplots(1, len(tasks), squeeze=False)[0]
+    shown = [method for method in COLOUR if any(method in results[task] for task in tasks)]
+    for axes, task in zip(panels, tasks, strict=True):
+        for method in (method for method in shown if method in results[task]):
+            runs, colour = results[task][method].curves, COLOUR[method]
+            steps = np.array(runs[0].steps)
+            returns = np.stack([np.interp(steps, run.steps, run.returns) for run in runs])
+            mean = returns.mean(0)
+            axes.plot(steps, mean, color=colour)
+            if len(runs) > 1:
+                error = returns.std(0, ddof=1) / len(runs) ** 0.5
+                axes.fill_between(steps, mean - error, mean + error, color=colour, alpha=0.15, lw=0)
+            if (published := PAPER.get(task, {}).get(method)) is not None:
+                axes.plot(1.05 * steps[-1], published, "<", color=colour, markersize=5)
+        steps_axis(axes)
+        axes.set(title=task, xlabel="Steps")
+    panels[0].set_ylabel("Training return")
+    handles = [Line2D([], [], color=COLOUR[method], label=method) for method in shown]
+    if PAPER.keys() & tasks:
+        handles.append(Line2D([], [], color="grey", marker="<", ls="", label="The paper's mean"))
+    figure.legend(handles=handles, loc="outside lower center", ncols=4)
+    return figure
+
+
+def figure_tasks(results: Results) -> dict[str, list[str]]:
+    parts = {"reproduction": MAIN, "reproduction-others": OTHERS}
+    return {
+        name: run for name, tasks in parts.items() if (run := [t for t in tasks if t in results])
+    }
+
+
+def filled(page: str, results: Results, folder: Path) -> str:
+    """The page, with new text between each <!-- name --> and the <!-- end --> after it."""
+    images = [
+        f"![Learning curves on {', '.join(tasks)}](figures/{name}.png)\n"
+        for name, tasks in figure_tasks(results).items()
+    ]
+    blocks = {
+        "curves": "\n".join(images),
+        "returns": returns_table(results).markdown(),
+        "aggregate": aggregate_table(results).markdown(),
+        "progress": progress_table(folder).markdown(),
+    }
+
+    def block(match: re.Match[str]) -> str:
+        return f"<!-- {match[1]} -->\n\n{blocks[match[1]]}\n<!-- end -->"
+
+    return re.sub(r"<!-- (\w+) -->.*?<!-- end -->", block, page, flags=re.DOTALL)
+
+
+def redraw(folder: Path, docs: Path) -> None:
+    results, page = load(folder), docs / "reproduction.md"
+    page.write_text(filled(page.read_text("utf-8"), results, folder), "utf-8")
+    drawers = {name: partial(curves, results, t) for name, t in figure_tasks(results).items()}
+    for name, content in render(drawers).items():
+        if name.endswith(".png"):
+            (docs / "figures" / name).write_bytes(content)
+
+
+if __name__ == "__main__":
+    redraw(Path(sys.argv[1]) if sys.argv[1:] else RESULTS, DOCS)

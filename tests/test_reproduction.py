@@ -1,0 +1,76 @@
+"""The page on the reproduction says what the committed runs say."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from experiments.reproduction import draw
+from lirpg.analysis.compact import export, read_compact
+from lirpg.analysis.records import Curve, Record
+
+SWEEPS = sorted(draw.SWEEPS.glob("*.yaml"))
+PAGE = draw.DOCS / "reproduction.md"
+
+
+def test_the_page_is_up_to_date():
+    page = PAGE.read_text("utf-8")
+    assert draw.filled(page, draw.load(draw.RESULTS), draw.RESULTS) == page, "run `make figures`"
+
+
+def test_each_committed_run_is_a_point_of_its_sweep_and_names_a_clean_commit():
+    files = sorted(draw.RESULTS.iterdir())
+    assert files
+    for file in files:
+        records, trials = (
+            read_compact(file),
+            draw.points(draw.SWEEPS / f"{file.stem}.yaml", file.parent),
+        )
+        assert sum(trial.exported is not None for trial in trials) == len(records)
+        assert all(re.fullmatch("[0-9a-f]{40}", record.git_commit) for record in records)
+
+
+def test_make_reproduce_runs_every_sweep():
+    listed = re.search(r"SWEEPS \?= (.*)", (Path(__file__).parents[1] / "Makefile").read_text())
+    assert sorted(listed[1].split()) == sorted(sweep.stem for sweep in SWEEPS)
+
+
+def invent(sweep, folder, score):
+    records = []
+    for trial in draw.points(draw.SWEEPS / f"{sweep}.yaml", folder):
+        value, config = score(trial.config), trial.config.model_dump()
+        curve = Curve(steps=[1, 2], returns=[0, value])
+        records.append(Record(status="finished", final_return=value, config=config, curve=curve))
+    export(records, folder / f"{sweep}.jsonl")
+
+
+def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
+    def score(config):
+        size = 10 if config.env.id == "Hopper-v5" else 1
+        if config.env.reward_delay == 1:
+            return size * 400
+        return size * (100 if config.intrinsic.kind == "none" else 200 + 10 * config.seed)
+
+    for sweep in SWEEPS:
+        invent(sweep.stem, tmp_path / "results", score)
+    (tmp_path / "figures").mkdir()
+    shutil.copy(PAGE, tmp_path)
+    draw.redraw(tmp_path / "results", tmp_path)
+
+    page = re.sub(r" \[.*?\]", "", (tmp_path / PAGE.name).read_text("utf-8"))
+    assert len(re.findall(r"^\| \S+-v\d \|", page, re.M)) == 3 * 7 + 4 * 2
+    assert "| Walker2d-v5 | LIRPG, mixed | 200 | 210 | 220 | 230 | 240 | 220 | 2020 | 220 |" in page
+    # The middle nine of 15: 210, 220, 220, 230, 230, 240, 240, 2000 and 2100.
+    assert "| LIRPG, intrinsic only | 15 | 632 | 2.20 | 0.55 | 1.00 |" in page
+    assert all(
+        done == planned for *_, done, planned in draw.progress_table(tmp_path / "results").rows
+    )
+    assert len(list(tmp_path.glob("figures/*.png"))) == page.count("](figures/") == 2
+
+
+def test_a_repeated_seed_stops_the_redraw(tmp_path):
+    invent("undelayed", tmp_path / "first", lambda config: 1.0)
+    invent("undelayed", tmp_path / "second", lambda config: 2.0)
+    with pytest.raises(SystemExit, match="no place for"):
+        draw.load(tmp_path)
