@@ -159,6 +159,7 @@ class Meta(Section):
     gae_lambda: Fraction | None = None
     max_grad_norm: Positive | None = 0.5
     detach_second_moment: bool = True
+    redistribute: bool = False
 
 
 class Wandb(Section):
@@ -257,6 +258,11 @@ class Config(Section):
             raise ValueError(
                 "intrinsic.weight is 0, so the reward of intrinsic.load_from would go unused. "
                 "Set intrinsic.weight=1"
+            )
+        if self.meta.redistribute and self.off_policy and self.learns_by_meta_gradient:
+            raise ValueError(
+                "meta.redistribute is for A2C and PPO, since a replay would keep old estimates "
+                f"of the reward. Set meta.redistribute=false for algo={self.algo}"
             )
         return self
 

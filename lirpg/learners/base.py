@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lirpg import seeding
 from lirpg.compilation import Program
-from lirpg.config import Config
+from lirpg.config import Config, schema
 from lirpg.envs.normalizers import Normalizer
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
@@ -50,6 +50,10 @@ class Learner(ABC):
         self.eta = self.intrinsic.eta if self.intrinsic else None
         if self.eta:
             self.models["eta"] = self.eta
+        self.decomposition: Intrinsic | None = None
+        if self.eta and config.meta.redistribute:
+            own = config.model_copy(update={"intrinsic": schema.Intrinsic(kind="redistribute")})
+            self.decomposition = Intrinsic(own, spaces, self.normalizer, None)
 
     def tensor(self, array: Any) -> Tensor:
         return tensor(np.asarray(array), self.config.device)
@@ -71,6 +75,8 @@ class Learner(ABC):
     def learn(self, rollout: Rollout) -> Metrics:
         if self.intrinsic:
             self.intrinsic.observe(rollout)
+        if self.decomposition:
+            self.decomposition.observe(rollout)
         metrics = self._update(rollout)
         # Last, so that the update saw each observation just as the policy had when it acted.
         self.normalizer.update(rollout.obs)
@@ -99,9 +105,12 @@ class Learner(ABC):
         """These environments have dropped their episodes without finishing them."""
         if self.intrinsic:
             self.intrinsic.cut(envs)
+        if self.decomposition:
+            self.decomposition.cut(envs)
 
     def state_dict(self) -> dict[str, Any]:
-        return {
+        extra = {"decomposition": self.decomposition.state_dict()} if self.decomposition else {}
+        return extra | {
             "steps": self.steps,
             "models": {name: model.state_dict() for name, model in self.models.items()},
             "normalizer": self.normalizer.state_dict(),
@@ -120,4 +129,6 @@ class Learner(ABC):
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.load_weights(saved)
+        if self.decomposition:
+            self.decomposition.load_state_dict(saved["decomposition"])
         self.action_rng, self.batch_rng, self.outer_rng = saved["streams"]

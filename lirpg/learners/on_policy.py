@@ -90,6 +90,8 @@ class OnPolicy(Learner):
         stops[-1] = True
         states = np.concatenate([_flat(rollout.obs), rollout.next_obs[stops]])
         paid = self.tensor(rollout.normalized(rollout.paid))
+        if self.decomposition:
+            paid = self.decomposition(rollout.obs, rollout.action, rollout.next_obs)
         alive, goes_on = ~rollout.terminated, ~(stops | rollout.done)
 
         def view(model: Model, obs: Tensor, reward: Tensor, gamma: float, lam: float) -> View:

@@ -4,7 +4,8 @@ import pytest
 import torch
 from gymnasium.spaces import Box
 
-from tests.tools import DDPG, tiny, trained
+import lirpg
+from tests.tools import DDPG, LIRPG, tiny, trained
 
 COUNTER = {"env.id": "tests.toys:Counter-v0", "env.normalize_obs": False, "env.num_envs": 1}
 
@@ -69,3 +70,19 @@ def test_redistribute_recovers_the_hidden_reward_from_its_sums(delay):
     learner.intrinsic.observe(rollout)
     reward, hidden = learner.intrinsic(*rollout[:3]), 100 * torch.tensor(rollout.obs[..., 0])
     assert (reward - hidden).norm() < 0.25 * hidden.norm()
+
+
+def test_the_meta_gradient_can_follow_the_redistributed_reward():
+    settings = {"env.id": Linear, "env.reward_delay": 5, "env.normalize_reward": False, "gamma": 0}
+    more = {"meta.redistribute": True, "ppo.epochs": 1, "ppo.minibatch_size": 4000}
+    learner, rollout = trained(tiny(LIRPG, settings, more, {"ppo.rollout_steps": 4000}), 0, 4000)
+    for _ in range(3):
+        learner.learn(rollout)
+    reward = learner.prepare(rollout).whole.target  # with no discount, a return is one reward
+    hidden = 100 * torch.tensor(rollout.obs[..., 0]).flatten()
+    assert (reward - hidden).norm() < 0.25 * hidden.norm()
+
+
+def test_an_off_policy_meta_gradient_refuses_a_redistributed_reward():
+    with pytest.raises(lirpg.UsageError, match=r"meta\.redistribute=false"):
+        tiny(DDPG, LIRPG, {"meta.redistribute": True})

@@ -45,6 +45,7 @@ CASES = {
     "a2c-count": {"algo": "a2c", **kind("count"), "intrinsic.hash_bits": 6},
     "ppo-rnd": kind("rnd"),
     "ppo-redistribute": kind("redistribute"),
+    "ppo-lirpg-redistributed": LIRPG | {"meta.redistribute": True},
     "ppo-custom": kind("custom") | {"intrinsic.source": Forgetful},
     "ddpg": DDPG
     | kind("constant")
