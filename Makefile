@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 RESULTS ?= experiments/results/reproduction
-SWEEPS ?= paper undelayed other-arms redistribute large minatar ddpg
+SWEEPS ?= paper older-walker undelayed tuning other-arms redistribute large minatar ddpg
 WORKERS ?= 2
 
 .PHONY: install demo test lint figures reproduce

@@ -50,6 +50,8 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
         size = 10 if config.env.id == "Hopper-v5" else 1
         if config.env.reward_delay == 1:
             return size * 400
+        if config.seed >= 100:
+            return 200 + 10 * config.seed
         return size * (100 if config.intrinsic.kind == "none" else 200 + 10 * config.seed)
 
     for sweep in SWEEPS:
@@ -59,10 +61,12 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     draw.redraw(tmp_path / "results", tmp_path)
 
     page = re.sub(r" \[.*?\]", "", (tmp_path / PAGE.name).read_text("utf-8"))
-    assert len(re.findall(r"^\| \S+-v\d \|", page, re.M)) == 3 * 7 + 4 * 2
+    assert len(re.findall(r"^\| \S+-v\d \|", page, re.M)) == 3 * 7 + 4 * 2 + 1
     assert "| Walker2d-v5 | LIRPG, mixed | 200 | 210 | 220 | 230 | 240 | 220 | 2020 | 220 |" in page
     # The middle nine of 15: 210, 220, 220, 230, 230, 240, 240, 2000 and 2100.
     assert "| LIRPG, intrinsic only | 15 | 632 | 2.20 | 0.55 | 1.00 |" in page
+    # Seeds 100 and 101, whose mean is 1205: on Hopper that is 1205 / 4000, and twice 1205 / 400.
+    assert "| 1200, 1210 | 1200, 1210 | 1200, 1210 | 2.11 |" in page
     assert all(
         done == planned for *_, done, planned in draw.progress_table(tmp_path / "results").rows
     )

@@ -42,7 +42,7 @@ METHODS = {
     "Redistributed": "intrinsic.kind=redistribute",
 }
 MAIN = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
-OTHERS = ("Ant-v5", "Humanoid-v5", "MinAtar/Breakout-v1", "MinAtar/Asterix-v1")
+OTHERS = ("Walker2d-v4", "Ant-v5", "Humanoid-v5", "MinAtar/Breakout-v1", "MinAtar/Asterix-v1")
 # Read by a model from Figure 4 of Zheng, Oh and Singh (2018), so good to about ±50.
 PAPER = {
     "Hopper-v5": {PPO: 1120, BONUS: 1500, MIXED: 1990, INTRINSIC: 1640},
@@ -51,6 +51,7 @@ PAPER = {
     "Ant-v5": {PPO: 60, BONUS: -10, MIXED: -35, INTRINSIC: -35},
     "Humanoid-v5": {PPO: 480, BONUS: 470, MIXED: 580, INTRINSIC: 580},
 }
+PAPER["Walker2d-v4"] = PAPER["Walker2d-v5"]
 _MUJOCO = (PPO, INTRINSIC, MIXED, BONUS, "Redistributed", "DDPG", UNDELAYED)
 COLOUR = dict(zip(_MUJOCO, COLOURS, strict=True))
 COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
@@ -59,7 +60,8 @@ Results = dict[str, dict[str, Result]]  # by task, then method
 
 
 def load(folder: Path) -> Results:
-    records, _ = find_runs([folder])
+    """The reported runs, which are all but the tuning's."""
+    records, _ = find_runs([f for f in sorted(folder.rglob("*.jsonl")) if f.stem != "tuning"])
     names = [(label, *conditions.split()) for label, conditions in METHODS.items()]
     comparison = compare(records, Options(names=names))
     # A run that no table shows would be a dropped seed.
@@ -75,12 +77,16 @@ def points(sweep: Path, folder: Path) -> list[Trial]:
     return plan.trials
 
 
+def _subject(file: Path) -> str:
+    return file.read_text("utf-8").partition("\n")[0].removeprefix("# ").rstrip(".")
+
+
 def progress_table(folder: Path) -> Table:
     rows: list[list[Cell]] = []
     for sweep in SWEEPS.glob("*.yaml"):
         trials = points(sweep, folder)
-        subject = sweep.read_text().partition("\n")[0].removeprefix("# ").rstrip(".")
-        rows.append([sweep.stem, subject, sum(t.exported is not None for t in trials), len(trials)])
+        done = sum(trial.exported is not None for trial in trials)
+        rows.append([sweep.stem, _subject(sweep), done, len(trials)])
     rows.sort(key=lambda row: (-int(row[2]), row[0]))
     return Table(["Sweep", "Holds", "Run", "Planned"], rows, numeric=(2, 3))
 
@@ -120,6 +126,23 @@ def aggregate_table(results: Results) -> Table:
         rows.append([*row, wins and _interval(wins, 2)])
     header = ["Method", "Runs", "IQM of returns", *(f"IQM, 1 = {unit}" for unit in units)]
     return Table([*header, "P(beats PPO)"], rows, numeric=(1,))
+
+
+def tuning_table(results: Results, folder: Path) -> Table:
+    """Each candidate's returns in order of seed, and their mean in units of undelayed PPO."""
+    arms: dict[str, dict[str, list[float]]] = {}
+    for trial in points(SWEEPS / "tuning.yaml", folder):
+        if (score := trial.score("final_return")) is not None:
+            arm = Path(dict(pair.split("=") for pair in trial.label.split())["preset"]).name
+            arms.setdefault(arm, {task: [] for task in MAIN})[trial.config.env.id].append(score)
+    unit = {t: results[t][UNDELAYED].scores.mean() for t in MAIN if UNDELAYED in results.get(t, {})}
+    rows: list[list[Cell]] = []
+    for arm, scores in arms.items():
+        shown = [", ".join(f"{score:z.0f}" for score in scores[task]) for task in MAIN]
+        scaled = [np.mean(scores[task]) / unit[task] for task in unit if scores[task]]
+        mean = f"{np.mean(scaled):z.2f}" if len(scaled) == len(MAIN) else None
+        rows.append([_subject(SWEEPS / "arms" / arm), *shown, mean])
+    return Table(["Candidate", *MAIN, f"Mean, 1 = {UNDELAYED}"], rows, numeric=range(1, 5))
 
 
 def curves(results: Results, tasks: Sequence[str]) -> Figure:
@@ -166,6 +189,7 @@ def filled(page: str, results: Results, folder: Path) -> str:
         "curves": "\n".join(images),
         "returns": returns_table(results).markdown(),
         "aggregate": aggregate_table(results).markdown(),
+        "tuning": tuning_table(results, folder).markdown(),
         "progress": progress_table(folder).markdown(),
     }
 

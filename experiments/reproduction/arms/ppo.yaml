@@ -1,0 +1,4 @@
+# PPO
+algo: ppo
+total_steps: 1_000_000
+env.reward_delay: 20

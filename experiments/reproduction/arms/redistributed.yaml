@@ -1,0 +1,3 @@
+# PPO on a redistributed reward
+extends: ppo.yaml
+intrinsic.kind: redistribute

@@ -1,0 +1,15 @@
+# Candidates for the mujoco preset, on seeds that no result is reported on.
+name: tuning
+method: grid
+metric: {name: final_return, goal: maximize}
+command: ["${env}", "${interpreter}", -m, lirpg, train, "${args}"]
+parameters:
+  env.id: {values: [Walker2d-v5, Hopper-v5, HalfCheetah-v5]}
+  preset:
+    values:
+      - experiments/reproduction/arms/fast.yaml
+      - experiments/reproduction/arms/redistributed.yaml
+      - experiments/reproduction/arms/both.yaml
+      - experiments/reproduction/arms/both-mixed.yaml
+  seed: {values: [100, 101]}
+  eval_every: {value: 0}
