@@ -54,5 +54,7 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
 def group_name(config: Mapping[str, Any]) -> str:
     """A name shared by exactly the seeds of one setting, such as Hopper-v5-ppo-lirpg-3fa9c1d2."""
     chosen = settings(config)
+    if not chosen.get("meta.redistribute"):  # so that the groups of runs without the key go on
+        chosen.pop("meta.redistribute", None)
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
     return f"{chosen['env.id'][-60:]}-{chosen['algo']}-{chosen['intrinsic.kind']}-{digest}"

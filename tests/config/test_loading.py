@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lirpg import UsageError, load_config
-from lirpg.config import dump_yaml, presets
+from lirpg.config import dump_yaml, group_name, presets
 from lirpg.config.overrides import KEYS
 from lirpg.config.yaml_io import parse_yaml
 from lirpg.training import validate
@@ -93,3 +93,10 @@ def test_kwargs_reach_the_environment_and_the_file_unchanged(tmp_path):
     config = load_config(None, {"env.kwargs": kwargs})
     (tmp_path / "a.yaml").write_text(dump_yaml(config.model_dump()))
     assert config.env.kwargs == load_config(tmp_path / "a.yaml").env.kwargs == kwargs
+
+
+def test_a_setting_keeps_its_wandb_group_from_release_to_release():
+    def name(overrides):
+        return group_name(load_config("paper/mujoco", overrides).model_dump(mode="json"))
+
+    assert name({}) == "Walker2d-v5-ppo-lirpg-d8a47df1" != name({"meta.redistribute": True})
