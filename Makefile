@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 RESULTS ?= experiments/results/reproduction
-SWEEPS ?= paper older-walker undelayed tuning other-arms redistribute large minatar ddpg
+SWEEPS ?= paper undelayed tuning preset redistribute delays older-walker other-arms large minatar ddpg
 WORKERS ?= 2
 
 .PHONY: install demo test lint figures reproduce

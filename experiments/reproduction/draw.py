@@ -28,7 +28,7 @@ RESULTS = SWEEPS.parent / "results/reproduction"
 DOCS = SWEEPS.parents[1] / "docs"
 
 PPO, UNDELAYED, BONUS = "PPO", "PPO, no delay", "Live bonus"
-MIXED, INTRINSIC = "LIRPG, mixed", "LIRPG, intrinsic only"
+MIXED, INTRINSIC, PRESET = "LIRPG, mixed", "LIRPG, intrinsic only", "The mujoco preset"
 # The first that matches names a run.
 METHODS = {
     "DDPG": "algo=ddpg",
@@ -38,11 +38,16 @@ METHODS = {
     PPO: "intrinsic.kind=none",
     BONUS: "intrinsic.kind=constant",
     MIXED: "intrinsic.kind=lirpg intrinsic.extrinsic_weight=0.01",
-    INTRINSIC: "intrinsic.kind=lirpg",
+    INTRINSIC: "intrinsic.kind=lirpg env.normalize_reward=before_delay",
+    PRESET: "intrinsic.kind=lirpg",
     "Redistributed": "intrinsic.kind=redistribute",
 }
 MAIN = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
 OTHERS = ("Walker2d-v4", "Ant-v5", "Humanoid-v5", "MinAtar/Breakout-v1", "MinAtar/Asterix-v1")
+DELAYS = {
+    "Walker2d-v5 (env.reward_delay=40)": "Walker2d-v5, delay 40",
+    "Walker2d-v5 (env.reward_delay=episode)": "Walker2d-v5, episode's end",
+}
 # Read by a model from Figure 4 of Zheng, Oh and Singh (2018), so good to about ±50.
 PAPER = {
     "Hopper-v5": {PPO: 1120, BONUS: 1500, MIXED: 1990, INTRINSIC: 1640},
@@ -52,21 +57,29 @@ PAPER = {
     "Humanoid-v5": {PPO: 480, BONUS: 470, MIXED: 580, INTRINSIC: 580},
 }
 PAPER["Walker2d-v4"] = PAPER["Walker2d-v5"]
-_MUJOCO = (PPO, INTRINSIC, MIXED, BONUS, "Redistributed", "DDPG", UNDELAYED)
+_MUJOCO = (PPO, INTRINSIC, PRESET, "Redistributed", MIXED, BONUS, "DDPG")
 COLOUR = dict(zip(_MUJOCO, COLOURS, strict=True))
-COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
+COLOUR |= {UNDELAYED: "#888888", "A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
 
 Results = dict[str, dict[str, Result]]  # by task, then method
 
 
 def load(folder: Path) -> Results:
     """The reported runs, which are all but the tuning's."""
-    records, _ = find_runs([f for f in sorted(folder.rglob("*.jsonl")) if f.stem != "tuning"])
+    files = sorted(folder.rglob("*.jsonl"))
+    results = _compared([file for file in files if file.stem not in ("tuning", "delays")])
+    later = _compared([file for file in files if file.stem == "delays"], "env.reward_delay")
+    return results | {DELAYS[task]: by_method for task, by_method in later.items()}
+
+
+def _compared(files: list[Path], *task_keys: str) -> Results:
+    if not files:
+        return {}
     names = [(label, *conditions.split()) for label, conditions in METHODS.items()]
-    comparison = compare(records, Options(names=names))
+    comparison = compare(find_runs(files)[0], Options(names=names, task_keys=task_keys))
     # A run that no table shows would be a dropped seed.
     if strange := [*comparison.left_out, *(set(comparison.methods) - METHODS.keys())]:
-        raise SystemExit(f"{folder} holds runs that the page has no place for: {strange}")
+        raise SystemExit(f"{files[0].parent} holds runs that the page has no place for: {strange}")
     return comparison.results
 
 
@@ -98,8 +111,8 @@ def _interval(estimate: stats.Estimate, decimals: int) -> str:
 
 def returns_table(results: Results) -> Table:
     rows: list[list[Cell]] = []
-    for task in (*MAIN, *OTHERS):
-        decimals = 0 if task in PAPER else 1
+    for task in (*MAIN, *DELAYS.values(), *OTHERS):
+        decimals = 1 if task.startswith("MinAtar") else 0
         for method in (method for method in COLOUR if method in results.get(task, {})):
             result = results[task][method]
             by_seed = {run.seed: f"{run.final_return:z.{decimals}f}" for run in result.group.runs}
@@ -173,7 +186,11 @@ def curves(results: Results, tasks: Sequence[str]) -> Figure:
 
 
 def figure_tasks(results: Results) -> dict[str, list[str]]:
-    parts = {"reproduction": MAIN, "reproduction-others": OTHERS}
+    parts = {
+        "reproduction": MAIN,
+        "reproduction-delays": tuple(DELAYS.values()),
+        "reproduction-others": OTHERS,
+    }
     return {
         name: run for name, tasks in parts.items() if (run := [t for t in tasks if t in results])
     }
