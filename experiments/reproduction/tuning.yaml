@@ -8,6 +8,7 @@ parameters:
   preset:
     values:
       - experiments/reproduction/arms/fast.yaml
+      - experiments/reproduction/arms/decay.yaml
       - experiments/reproduction/arms/redistributed.yaml
       - experiments/reproduction/arms/both.yaml
       - experiments/reproduction/arms/both-mixed.yaml
