@@ -9,6 +9,8 @@ parameters:
     values:
       - experiments/reproduction/arms/fast.yaml
       - experiments/reproduction/arms/decay.yaml
+      - experiments/reproduction/arms/unclipped.yaml
+      - experiments/reproduction/arms/entropy.yaml
       - experiments/reproduction/arms/redistributed.yaml
       - experiments/reproduction/arms/both.yaml
       - experiments/reproduction/arms/both-mixed.yaml

@@ -1,0 +1,3 @@
+# Fast LIRPG with no clipping of the value loss
+extends: fast.yaml
+ppo.clip_value: false
