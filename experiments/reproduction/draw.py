@@ -180,7 +180,7 @@ def curves(results: Results, tasks: Sequence[str]) -> Figure:
     panels[0].set_ylabel("Training return")
     handles = [Line2D([], [], color=COLOUR[method], label=method) for method in shown]
     if PAPER.keys() & tasks:
-        handles.append(Line2D([], [], color="grey", marker="<", ls="", label="The paper's mean"))
+        handles.append(Line2D([], [], color="black", marker="<", ls="", label="The paper's mean"))
     figure.legend(handles=handles, loc="outside lower center", ncols=4)
     return figure
 
