@@ -75,6 +75,18 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     assert len(list(tmp_path.glob("figures/*.png"))) == page.count("](figures/") == 3
 
 
+@pytest.mark.parametrize("sweep", ["delays", "paper", "tuning"])
+@pytest.mark.parametrize("finished", [0, 1])
+def test_a_sweep_that_was_stopped_early_can_be_drawn(tmp_path, sweep, finished):
+    invent(sweep, tmp_path, lambda config: 777.0)
+    file = tmp_path / f"{sweep}.jsonl"
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:finished]))
+    page = draw.filled(
+        "<!-- returns --><!-- end --><!-- tuning --><!-- end -->", draw.load(tmp_path), tmp_path
+    )
+    assert len(re.findall(r"^\|.* 777 ", page, re.M)) == finished
+
+
 def test_a_repeated_seed_stops_the_redraw(tmp_path):
     invent("undelayed", tmp_path / "first", lambda config: 1.0)
     invent("undelayed", tmp_path / "second", lambda config: 2.0)

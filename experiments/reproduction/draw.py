@@ -66,7 +66,8 @@ Results = dict[str, dict[str, Result]]  # by task, then method
 
 def load(folder: Path) -> Results:
     """The reported runs, which are all but the tuning's."""
-    files = sorted(folder.rglob("*.jsonl"))
+    # A sweep's file is empty until its first run has finished.
+    files = sorted(file for file in folder.rglob("*.jsonl") if file.stat().st_size)
     results = _compared([file for file in files if file.stem not in ("tuning", "delays")])
     later = _compared([file for file in files if file.stem == "delays"], "env.reward_delay")
     return results | {DELAYS[task]: by_method for task, by_method in later.items()}
