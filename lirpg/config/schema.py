@@ -49,6 +49,7 @@ class Env(Section):
 class Network(Section):
     hidden: Sizes = Field(default=[64, 64])
     activation: Literal["tanh", "relu"] = "tanh"
+    initial_std: Positive = 1.0
     policy: Reference | None = None
     critic: Reference | None = None
 

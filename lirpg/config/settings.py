@@ -23,8 +23,8 @@ _BOOKKEEPING = (
 _UNUSED_BY_ALGO = {
     "a2c": ("ppo", "ddpg", "td3"),
     "ppo": ("a2c", "ddpg", "td3"),
-    "ddpg": ("a2c", "ppo", "td3"),
-    "td3": ("a2c", "ppo"),
+    "ddpg": ("a2c", "ppo", "td3", "network.initial_std"),
+    "td3": ("a2c", "ppo", "network.initial_std"),
 }
 _USED_ONLY_BY_KINDS = {
     "meta": ("lirpg",),
@@ -32,6 +32,8 @@ _USED_ONLY_BY_KINDS = {
     "intrinsic.lr": ("rnd", "redistribute"),
     "intrinsic.hash_bits": ("count",),
 }
+# Keys that the first release lacked. At its default a key names no new group, so old groups go on.
+_ADDED_DEFAULTS = (("meta.redistribute", False), ("network.initial_std", 1.0))
 
 
 def settings(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,8 +55,6 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def group_name(config: Mapping[str, Any]) -> str:
     """A name shared by exactly the seeds of one setting, such as Hopper-v5-ppo-lirpg-3fa9c1d2."""
-    chosen = settings(config)
-    if not chosen.get("meta.redistribute"):  # so that the groups of runs without the key go on
-        chosen.pop("meta.redistribute", None)
+    chosen = {k: v for k, v in settings(config).items() if (k, v) not in _ADDED_DEFAULTS}
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
     return f"{chosen['env.id'][-60:]}-{chosen['algo']}-{chosen['intrinsic.kind']}-{digest}"

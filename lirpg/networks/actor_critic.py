@@ -1,5 +1,7 @@
 """θ of A2C and PPO: the policy and the critic of the reward that it is trained on."""
 
+import math
+
 import torch
 from gymnasium import Space
 from torch import Tensor, nn
@@ -47,7 +49,7 @@ class ActorCritic(nn.Module):
         else:
             self.policy = self.trunk.head(outputs, settings, gain=0.01)
         if not self.choices:
-            self.log_std = nn.Parameter(torch.zeros(outputs))
+            self.log_std = nn.Parameter(torch.full((outputs,), math.log(settings.initial_std)))
         self.critic = Critic(observation_space, action_space, settings, self.trunk)
 
     def forward(

@@ -100,3 +100,4 @@ def test_a_setting_keeps_its_wandb_group_from_release_to_release():
         return group_name(load_config("paper/mujoco", overrides).model_dump(mode="json"))
 
     assert name({}) == "Walker2d-v5-ppo-lirpg-d8a47df1" != name({"meta.redistribute": True})
+    assert name({}) != name({"network.initial_std": 0.5})

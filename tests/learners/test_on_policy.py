@@ -63,6 +63,13 @@ def test_the_distributions_agree_with_torch():
     torch.testing.assert_close(ours.entropy(), (first.entropy() + second.entropy()).mean())
 
 
+@pytest.mark.parametrize(("settings", "std"), [({}, 1.0), ({"network.initial_std": 0.3}, 0.3)])
+def test_a_new_policy_explores_with_the_initial_std(settings, std):
+    learner, rollout = trained(tiny({"env.id": "Pendulum-v1"}, settings), 0)
+    actions = learner.explore(rollout.obs[3, :1].repeat(20_000, 0))
+    assert actions.std() == pytest.approx(std, rel=0.02)
+
+
 def test_discrete_actions_are_drawn_with_their_probabilities():
     learner, rollout = trained(tiny(), 0)
     learner.agent.state = learner.agent.state._replace(params=learner.agent.state.params * 100)
