@@ -14,5 +14,9 @@ parameters:
       - experiments/reproduction/arms/redistributed.yaml
       - experiments/reproduction/arms/both.yaml
       - experiments/reproduction/arms/both-mixed.yaml
+      - experiments/reproduction/arms/steady.yaml
+      - experiments/reproduction/arms/steady-fast.yaml
+      - experiments/reproduction/arms/steady-redistributed.yaml
+      - experiments/reproduction/arms/steady-both.yaml
   seed: {values: [100, 101]}
   eval_every: {value: 0}

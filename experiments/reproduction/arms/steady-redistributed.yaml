@@ -1,0 +1,3 @@
+# Steady PPO on a redistributed reward
+extends: steady.yaml
+intrinsic.kind: redistribute
