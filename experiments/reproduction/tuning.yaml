@@ -16,7 +16,6 @@ parameters:
       - experiments/reproduction/arms/both-mixed.yaml
       - experiments/reproduction/arms/steady.yaml
       - experiments/reproduction/arms/steady-fast.yaml
-      - experiments/reproduction/arms/steady-penalty.yaml
       - experiments/reproduction/arms/steady-redistributed.yaml
       - experiments/reproduction/arms/steady-both.yaml
   seed: {values: [100, 101]}

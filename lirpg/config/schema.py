@@ -161,7 +161,6 @@ class Meta(Section):
     max_grad_norm: Positive | None = 0.5
     detach_second_moment: bool = True
     redistribute: bool = False
-    reward_penalty: NonNegative = 0.0
 
 
 class Wandb(Section):

@@ -33,11 +33,7 @@ _USED_ONLY_BY_KINDS = {
     "intrinsic.hash_bits": ("count",),
 }
 # Keys that the first release lacked. At its default a key names no new group, so old groups go on.
-_ADDED_DEFAULTS = (
-    ("meta.redistribute", False),
-    ("meta.reward_penalty", 0.0),
-    ("network.initial_std", 1.0),
-)
+_ADDED_DEFAULTS = (("meta.redistribute", False), ("network.initial_std", 1.0))
 
 
 def settings(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -88,9 +88,6 @@ class MetaGradient:
         norm = torch.cat(
             [x.flatten() for name, x in named if name.startswith("reward.head")]
         ).norm()
-        if coef.reward_penalty is not None:  # after the norm, in which it too would hide a zero
-            size = self.eta(eta, whole.obs[rows], whole.action[rows])[0].square().mean()
-            gradient = gradient + grad(len(slopes) * coef.reward_penalty * size, eta)[0]
         return gradient, {"meta/grad_norm": norm, "loss/extrinsic_value": value_loss.detach()}
 
     def block(

@@ -51,14 +51,12 @@ class OnPolicy(Learner):
         with seeding.torch_stream(config.seed, "agent"):
             module = ActorCritic(spaces.obs, spaces.action, config.network).to(config.device)
         self.agent = self.models["agent"] = Model(module, _optimizer(config))
-        penalty = config.meta.reward_penalty
         self.coef = Coefficients(
             entropy=self.tensor(settings.entropy_coef),
             value=self.tensor(settings.value_coef),
             clip=self.tensor(config.ppo.clip) if config.algo == "ppo" else None,
             intrinsic=self.tensor(config.intrinsic.weight),
             extrinsic_value=self.tensor(config.meta.value_coef),
-            reward_penalty=self.tensor(penalty) if penalty else None,
         )
         self.losses = PolicyGradient(config, self.agent)
         self.policy, self.step = Program(self._policy, takes_arrays=True), Program(self.losses.step)
@@ -155,7 +153,7 @@ class OnPolicy(Learner):
 
     def meta_objective(self, rollout: Rollout) -> MetaObjective:
         state, _, data, whole, rows, held_out, lr, coef = self._meta_example(self.prepare(rollout))
-        coef = coef._replace(extrinsic_value=self.tensor(0.0), reward_penalty=None)
+        coef = coef._replace(extrinsic_value=self.tensor(0.0))
 
         def objective(eta: Tensor) -> tuple[Tensor, Tensor]:
             _, gradient, metrics = self.meta.block(

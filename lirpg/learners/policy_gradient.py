@@ -43,7 +43,6 @@ class Coefficients(NamedTuple):
     clip: Tensor | None
     intrinsic: Tensor
     extrinsic_value: Tensor
-    reward_penalty: Tensor | None
 
 
 class PolicyGradient:
