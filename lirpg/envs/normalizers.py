@@ -45,6 +45,9 @@ class Normalizer:
         scaled = (obs - self._mean) * self._scale
         return np.minimum(np.maximum(scaled, -CLIP, out=scaled), CLIP, out=scaled)
 
+    def inverse(self, scaled: np.ndarray) -> np.ndarray:
+        return scaled / self._scale + self._mean if self.enabled and scaled.size else scaled
+
     def update(self, obs: np.ndarray) -> None:
         if self.enabled:
             self.moments.update(obs.reshape(-1, *self._mean.shape))

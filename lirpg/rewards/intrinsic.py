@@ -52,6 +52,8 @@ class Intrinsic:
             self.design = _design(validate(saved["config"]), config, self.own_spaces, spaces)
         with seeding.torch_stream(config.seed, "reward"):
             self.source = _source(self.design, self.own_spaces).to(config.device).eval()
+            if isinstance(self.source, Redistribute):
+                self.source.normalize = self.normalizer
             self.eta: Eta | None = None
             if saved is not None:
                 self.load_snapshot(saved)
@@ -91,6 +93,8 @@ class Intrinsic:
         if self.frozen or type(self.source).observe is RewardSource.observe:
             return
         flat = self._flat(rollout.obs, rollout.action, rollout.next_obs)
+        if isinstance(self.source, Redistribute):
+            flat[0] = to_float(tensor(rollout.obs, self.device)).flatten(0, 1)
         # Copies, because a source may keep or change what it is given.
         parts = [part.unflatten(0, rollout.paid.shape).clone() for part in flat]
         parts += [tensor(x.copy(), self.device) for x in (rollout.paid, rollout.pays, rollout.done)]
@@ -121,6 +125,8 @@ class Intrinsic:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.load_snapshot(saved)
         recall(self.source, saved["memory"])
+        if isinstance(self.source, Redistribute) and "keeps_raw" not in saved["memory"]:
+            self.source.obs = self.normalizer.inverse(self.source.obs)
 
 
 def _source(config: Config, spaces: Spaces) -> RewardSource:

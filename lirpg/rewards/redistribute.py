@@ -1,6 +1,7 @@
 """Return decomposition: spread each payment over the steps that earned it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -22,6 +23,9 @@ class Redistribute(RewardSource):
     """r(s, a) is regressed so that its mean over a delay window is the payment per step.
 
     A long window is estimated from a sample of its steps, as in RRD (Ren et al., 2022).
+
+    `observe` takes raw observations, and `normalize` is applied to each batch as it is drawn.
+    The statistics move, so a number stored normalised would come to mean another state.
     """
 
     WINDOWS, SAMPLED = 32, 64  # a batch is 32 windows, with at most 64 steps of each
@@ -42,6 +46,8 @@ class Redistribute(RewardSource):
         envs, size = config.env.num_envs, math.prod(observation_space.shape or ())
         self.length = max(1, min(self.KEPT_STEPS, self.KEPT_NUMBERS // size) // envs)
         self.obs, self.action = np.zeros(0), np.zeros(0)  # rings [length, N, ...]
+        self.normalize: Callable[[np.ndarray], np.ndarray] = np.asarray
+        self.keeps_raw = True  # a checkpoint that lacks this holds normalised observations
         self.seen, self.owed = 0, 0
         self.opened = np.zeros(envs, np.int64)
         self.windows = np.zeros((0, 3), np.int64)  # environment, first step, one past the last
@@ -100,7 +106,8 @@ class Redistribute(RewardSource):
         def tensor(array: np.ndarray) -> Tensor:
             return torch.as_tensor(array, device=self.unit.device)
 
-        obs, action = tensor(self.obs[rows]).flatten(0, 1), tensor(self.action[rows]).flatten(0, 1)
-        reward, real = self.network(obs, action).view(offset.shape), tensor(place < size)
+        obs, action = tensor(self.normalize(self.obs[rows])), tensor(self.action[rows])
+        reward = self.network(obs.flatten(0, 1), action.flatten(0, 1)).view(offset.shape)
+        real = tensor(place < size)
         mean = (reward * real).sum(1) / real.sum(1)
         return (mean - tensor(self.rates[chosen]).to(mean) / self.unit).square().mean()

@@ -8,6 +8,8 @@ import torch
 
 import lirpg
 from lirpg.cli import main
+from lirpg.runs import checkpoint
+from lirpg.training.launch import learner_for
 from tests.tools import DDPG, LIRPG, assert_same_run, comparable, metrics, tiny
 
 PENDULUM = {"env.id": "Pendulum-v1", "env.kwargs": {"max_episode_steps": 13}}
@@ -106,3 +108,13 @@ def test_runs_in_format_1_still_open(name, tmp_path):
     np.testing.assert_allclose(agent.intrinsic_reward(OBS, ACTION), expected[1], atol=1e-5)
     assert len(agent.reward_history()) == 1
     assert lirpg.resume(run, total_steps=64).summary["steps"] == 64
+
+
+def test_observations_that_were_stored_normalised_mean_the_same_on_resuming():
+    fixture = Path(__file__).parent / "format_1/a2c-redistribute"
+    saved = checkpoint.read(fixture / "checkpoint.pt")["learner"]
+    stored = saved["intrinsic"]["memory"]["obs"].copy()
+    learner = learner_for(lirpg.load_config(fixture / "config.yaml"))
+    learner.load_state_dict(saved)
+    source = learner.intrinsic.source
+    np.testing.assert_allclose(source.normalize(source.obs), stored, atol=1e-5)

@@ -72,6 +72,17 @@ def test_redistribute_recovers_the_hidden_reward_from_its_sums(delay):
     assert (reward - hidden).norm() < 0.25 * hidden.norm()
 
 
+def test_redistribute_is_not_misled_when_the_normalizer_moves():
+    settings = {"env.id": Linear, "env.reward_delay": 5, "env.normalize_reward": False}
+    config = tiny(settings, {"intrinsic.kind": "redistribute", "intrinsic.lr": 0.02})
+    learner, rollout = trained(config, 0, 4000)
+    learner.intrinsic.observe(rollout)
+    learner.normalizer.update(rollout.obs + 1)
+    learner.intrinsic.observe(rollout)
+    reward, hidden = learner.intrinsic(*rollout[:3]), 100 * torch.tensor(rollout.obs[..., 0])
+    assert (reward - hidden).norm() < 0.25 * hidden.norm()
+
+
 def test_the_meta_gradient_can_follow_the_redistributed_reward():
     settings = {"env.id": Linear, "env.reward_delay": 5, "env.normalize_reward": False, "gamma": 0}
     more = {"meta.redistribute": True, "ppo.epochs": 1, "ppo.minibatch_size": 4000}
