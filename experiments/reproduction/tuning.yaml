@@ -11,12 +11,10 @@ parameters:
       - experiments/reproduction/arms/decay.yaml
       - experiments/reproduction/arms/unclipped.yaml
       - experiments/reproduction/arms/entropy.yaml
-      - experiments/reproduction/arms/redistributed.yaml
-      - experiments/reproduction/arms/both.yaml
-      - experiments/reproduction/arms/both-mixed.yaml
       - experiments/reproduction/arms/steady.yaml
       - experiments/reproduction/arms/steady-fast.yaml
       - experiments/reproduction/arms/steady-redistributed.yaml
       - experiments/reproduction/arms/steady-both.yaml
+      - experiments/reproduction/arms/steady-far.yaml
   seed: {values: [100, 101]}
   eval_every: {value: 0}

@@ -1,0 +1,3 @@
+# The same, with γ 0.995
+extends: steady-both.yaml
+gamma: 0.995
