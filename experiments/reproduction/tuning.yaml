@@ -16,5 +16,6 @@ parameters:
       - experiments/reproduction/arms/steady-redistributed.yaml
       - experiments/reproduction/arms/steady-both.yaml
       - experiments/reproduction/arms/steady-far.yaml
+      - experiments/reproduction/arms/steady-entropy.yaml
   seed: {values: [100, 101]}
   eval_every: {value: 0}
