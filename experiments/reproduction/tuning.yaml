@@ -15,6 +15,7 @@ parameters:
       - experiments/reproduction/arms/steady-fast.yaml
       - experiments/reproduction/arms/steady-redistributed.yaml
       - experiments/reproduction/arms/steady-both.yaml
+      - experiments/reproduction/arms/steady-wider.yaml
       - experiments/reproduction/arms/steady-far.yaml
       - experiments/reproduction/arms/steady-entropy.yaml
   seed: {values: [100, 101]}
