@@ -1,14 +1,16 @@
-# What we recommend for MuJoCo at delay 20: PPO with LIRPG on the fast schedule
+# Our best on MuJoCo at delay 20: PPO on a redistributed reward, with LIRPG's added to it
 algo: ppo
 total_steps: 1_000_000
 env:
   id: Walker2d-v5
   reward_delay: 20
-intrinsic:
-  kind: lirpg
-  weight: 1.0
-  extrinsic_weight: 0.0
+network.initial_std: 0.5
+ppo:
+  lr_schedule: linear
+  clip_value: false
+# The weights are left at their defaults, 0.01 and 1, so that a loaded reward gets its own.
+intrinsic.kind: lirpg
 meta:
   lr: 3e-4
   reward_every: 8
-  gae_lambda: 0.99
+  redistribute: true

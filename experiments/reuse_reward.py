@@ -15,7 +15,7 @@ import lirpg
 
 def train(name: str, seed: int, steps: int, **settings: Any) -> None:
     shared = {"env.id": "HalfCheetah-v5", "eval_every": 0, "seed": seed, "total_steps": steps}
-    run = lirpg.train(lirpg.load_config("mujoco", shared | settings | {"run_dir": name}))
+    run = lirpg.train(lirpg.load_config("mujoco-intrinsic", shared | settings | {"run_dir": name}))
     print(name, run.summary["final_return"], flush=True)
 
 

@@ -2,7 +2,7 @@
 name: tutorial
 method: grid
 metric: {name: final_return, goal: maximize}
-command: ["${env}", "${interpreter}", -m, lirpg, train, mujoco, "${args}"]
+command: ["${env}", "${interpreter}", -m, lirpg, train, mujoco-intrinsic, "${args}"]
 parameters:
   intrinsic.kind:
     values: [none, lirpg]

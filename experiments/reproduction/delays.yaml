@@ -1,4 +1,4 @@
-# The mujoco preset, PPO and a redistributed reward on Walker2d, at delay 40 and at the episode's end.
+# Our two presets, PPO and a redistributed reward on Walker2d, at delay 40 and at the episode's end.
 name: delays
 method: grid
 metric: {name: final_return, goal: maximize}
@@ -9,6 +9,7 @@ parameters:
   preset:
     values:
       - mujoco
+      - mujoco-intrinsic
       - experiments/reproduction/arms/ppo.yaml
       - experiments/reproduction/arms/redistributed.yaml
   seed: {values: [0, 1, 2]}
