@@ -24,8 +24,8 @@ from lirpg.cli import main
 LEARNERS = {
     "PPO with LIRPG on Humanoid": (
         17,
-        "mujoco --env.id=Humanoid-v5 --total_steps=10240 --ppo.rollout_steps=128 --ppo.epochs=2"
-        " --checkpoint_every=128 --log_every=384",
+        "mujoco-intrinsic --env.id=Humanoid-v5 --total_steps=10240 --ppo.rollout_steps=128"
+        " --ppo.epochs=2 --checkpoint_every=128 --log_every=384",
     ),
     "A2C with LIRPG on Atari": (
         16,

@@ -28,7 +28,8 @@ RESULTS = SWEEPS.parent / "results/reproduction"
 DOCS = SWEEPS.parents[1] / "docs"
 
 PPO, UNDELAYED, BONUS = "PPO", "PPO, no delay", "Live bonus"
-MIXED, INTRINSIC, PRESET = "LIRPG, mixed", "LIRPG, intrinsic only", "The mujoco preset"
+MIXED, INTRINSIC = "LIRPG, mixed", "LIRPG, intrinsic only"
+PRESET, FAST = "Our mujoco", "Our mujoco-intrinsic"
 # The first that matches names a run.
 METHODS = {
     "DDPG": "algo=ddpg",
@@ -39,7 +40,8 @@ METHODS = {
     BONUS: "intrinsic.kind=constant",
     MIXED: "intrinsic.kind=lirpg intrinsic.extrinsic_weight=0.01",
     INTRINSIC: "intrinsic.kind=lirpg env.normalize_reward=before_delay",
-    PRESET: "intrinsic.kind=lirpg",
+    PRESET: "intrinsic.kind=lirpg meta.redistribute=true",
+    FAST: "intrinsic.kind=lirpg",
     "Redistributed": "intrinsic.kind=redistribute",
 }
 MAIN = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
@@ -57,9 +59,10 @@ PAPER = {
     "Humanoid-v5": {PPO: 480, BONUS: 470, MIXED: 580, INTRINSIC: 580},
 }
 PAPER["Walker2d-v4"] = PAPER["Walker2d-v5"]
-_MUJOCO = (PPO, INTRINSIC, PRESET, "Redistributed", MIXED, BONUS, "DDPG")
+_MUJOCO = (PPO, INTRINSIC, PRESET, FAST, "Redistributed", MIXED, BONUS)
 COLOUR = dict(zip(_MUJOCO, COLOURS, strict=True))
-COLOUR |= {UNDELAYED: "#888888", "A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
+COLOUR |= {"DDPG": "#7B3294", UNDELAYED: "#888888"}
+COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
 
 Results = dict[str, dict[str, Result]]  # by task, then method
 

@@ -99,6 +99,8 @@ def _checked_keys(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _apply(inherited: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    if str(layer.get("algo")).lower() in ("ddpg", "td3"):  # which refuse a redistributed reward
+        inherited = {k: v for k, v in inherited.items() if k != "meta.redistribute"}
     if "intrinsic.kind" not in layer:
         return inherited | layer
     old, new = (str(keys.get("intrinsic.kind", "none")).lower() for keys in (inherited, layer))

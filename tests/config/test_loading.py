@@ -88,6 +88,16 @@ def test_a_loaded_reward_and_its_kind(tmp_path):
         load_config(None, {"intrinsic.kind": "none", "intrinsic.load_from": "run"})
 
 
+@pytest.mark.parametrize("algo", ["a2c", "ppo", "ddpg", "TD3"])
+def test_the_mujoco_preset_takes_any_learner(algo):
+    assert load_config("mujoco", {"algo": algo}).meta.redistribute == (algo in ("a2c", "ppo"))
+
+
+def test_a_reward_loaded_into_the_mujoco_preset_is_the_only_one():
+    intrinsic = load_config("mujoco", {"intrinsic.load_from": "run"}).intrinsic
+    assert (intrinsic.weight, intrinsic.extrinsic_weight) == (1, 0)
+
+
 def test_kwargs_reach_the_environment_and_the_file_unchanged(tmp_path):
     kwargs = {"goal": (0, [1, (2,)]), "pay": {1: 5.0}}
     config = load_config(None, {"env.kwargs": kwargs})
