@@ -61,7 +61,7 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     draw.redraw(tmp_path / "results", tmp_path)
 
     page = re.sub(r" \[.*?\]", "", (tmp_path / PAGE.name).read_text("utf-8"))
-    assert len(re.findall(r"^\| \S+-v\d \|", page, re.M)) == 3 * 9 + 4 * 2 + 1
+    assert len(re.findall(r"^\| \S+-v\d \|", page, re.M)) == 3 * 10 + 4 * 2 + 1
     assert page.count("| Walker2d-v5, delay 40 |") == page.count(", episode's end |") == 4
     assert "| Walker2d-v5, delay 40 | Our mujoco | 200 | 210 | 220 |" in page
     assert "| Walker2d-v5 | LIRPG, mixed | 200 | 210 | 220 | 230 | 240 | 220 | 2020 | 220 |" in page

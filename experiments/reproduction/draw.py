@@ -29,13 +29,14 @@ DOCS = SWEEPS.parents[1] / "docs"
 
 PPO, UNDELAYED, BONUS = "PPO", "PPO, no delay", "Live bonus"
 MIXED, INTRINSIC = "LIRPG, mixed", "LIRPG, intrinsic only"
-PRESET, FAST = "Our mujoco", "Our mujoco-intrinsic"
+PRESET, FAST, TUNED = "Our mujoco", "Our mujoco-intrinsic", "PPO, steady"
 # The first that matches names a run.
 METHODS = {
     "DDPG": "algo=ddpg",
     "A2C": "algo=a2c intrinsic.kind=none",
     "A2C with LIRPG": "algo=a2c",
     UNDELAYED: "env.reward_delay=1",
+    TUNED: "intrinsic.kind=none network.initial_std=0.5",
     PPO: "intrinsic.kind=none",
     BONUS: "intrinsic.kind=constant",
     MIXED: "intrinsic.kind=lirpg intrinsic.extrinsic_weight=0.01",
@@ -61,7 +62,7 @@ PAPER = {
 PAPER["Walker2d-v4"] = PAPER["Walker2d-v5"]
 _MUJOCO = (PPO, INTRINSIC, PRESET, FAST, "Redistributed", MIXED, BONUS)
 COLOUR = dict(zip(_MUJOCO, COLOURS, strict=True))
-COLOUR |= {"DDPG": "#7B3294", UNDELAYED: "#888888"}
+COLOUR |= {TUNED: "#8C510A", "DDPG": "#7B3294", UNDELAYED: "#888888"}
 COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
 
 Results = dict[str, dict[str, Result]]  # by task, then method
