@@ -1,3 +1,3 @@
-# PPO on a redistributed reward
-extends: ppo.yaml
+# Steady PPO on a redistributed reward
+extends: mujoco
 intrinsic.kind: redistribute
