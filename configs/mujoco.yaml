@@ -1,4 +1,4 @@
-# Our best on MuJoCo at delay 20: PPO on a redistributed reward, with LIRPG's added to it
+# Our best LIRPG on MuJoCo at delay 20: its reward is added to a redistributed one
 algo: ppo
 total_steps: 1_000_000
 env:
