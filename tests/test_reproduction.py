@@ -72,7 +72,7 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     assert all(
         done == planned for *_, done, planned in draw.progress_table(tmp_path / "results").rows
     )
-    assert len(list(tmp_path.glob("figures/*.png"))) == page.count("](figures/") == 3
+    assert len(list(tmp_path.glob("figures/*.png"))) == page.count("](figures/") == 4
 
 
 @pytest.mark.parametrize("sweep", ["delays", "paper", "tuning"])

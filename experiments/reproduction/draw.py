@@ -46,7 +46,8 @@ METHODS = {
     "Redistributed": "intrinsic.kind=redistribute",
 }
 MAIN = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
-OTHERS = ("Walker2d-v4", "Ant-v5", "Humanoid-v5", "MinAtar/Breakout-v1", "MinAtar/Asterix-v1")
+OTHERS = ("Walker2d-v4", "Ant-v5", "Humanoid-v5")
+GAMES = ("MinAtar/Breakout-v1", "MinAtar/Asterix-v1")
 DELAYS = {
     "Walker2d-v5 (env.reward_delay=40)": "Walker2d-v5, delay 40",
     "Walker2d-v5 (env.reward_delay=episode)": "Walker2d-v5, episode's end",
@@ -116,8 +117,8 @@ def _interval(estimate: stats.Estimate, decimals: int) -> str:
 
 def returns_table(results: Results) -> Table:
     rows: list[list[Cell]] = []
-    for task in (*MAIN, *DELAYS.values(), *OTHERS):
-        decimals = 1 if task.startswith("MinAtar") else 0
+    for task in (*MAIN, *DELAYS.values(), *OTHERS, *GAMES):
+        decimals = 1 if task in GAMES else 0
         for method in (method for method in COLOUR if method in results.get(task, {})):
             result = results[task][method]
             by_seed = {run.seed: f"{run.final_return:z.{decimals}f}" for run in result.group.runs}
@@ -195,6 +196,7 @@ def figure_tasks(results: Results) -> dict[str, list[str]]:
         "reproduction": MAIN,
         "reproduction-delays": tuple(DELAYS.values()),
         "reproduction-others": OTHERS,
+        "reproduction-minatar": GAMES,
     }
     return {
         name: run for name, tasks in parts.items() if (run := [t for t in tasks if t in results])
