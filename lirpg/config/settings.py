@@ -36,6 +36,11 @@ _USED_ONLY_BY_KINDS = {
 _ADDED_DEFAULTS = (("meta.redistribute", False), ("network.initial_std", 1.0))
 
 
+def is_bookkeeping(key: str) -> bool:
+    """Whether a key says how a run is made or logged, whatever its learner and reward source."""
+    return key in _BOOKKEEPING or key.partition(".")[0] in _BOOKKEEPING
+
+
 def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The dotted keys of a resolved config that decide what is learned.
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from lirpg.config import Config, flatten, settings
+from lirpg.config.settings import is_bookkeeping
 from lirpg.errors import UsageError
 from lirpg.runs.folder import RunFolder
 from lirpg.sweeps.sweep_file import METRICS, Sweep
 
 _DEFAULTS = flatten(Config().model_dump())
-_SOMETIMES_UNREAD = ("a2c.", "ppo.", "ddpg.", "td3.", "intrinsic.", "meta.")
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _printable(value: Any) -> str:
 def folder_name(flat: dict[str, Any], varied: list[str]) -> str:
     """Named for what the run does, not for its place in the file, so that a sweep can grow."""
     # Keys such as `compile` do not change what is learned, but whoever varies one wants both runs.
-    wanted = {k: flat[k] for k in varied if k in flat and not k.startswith(_SOMETIMES_UNREAD)}
+    wanted = {k: flat[k] for k in varied if k in flat and is_bookkeeping(k)}
     # Defaults are left out, so that a release with a new key still finds the old folders.
     identity = {
         key: value

@@ -53,6 +53,13 @@ def test_a_baseline_is_not_repeated_for_keys_that_it_ignores(write_sweep, capsys
     assert len(names(write_sweep({"compile": {"values": [True, False]}}))) == 2
 
 
+@pytest.mark.parametrize("key", ["ppo.lr", "network.initial_std"])
+def test_a_learner_is_not_repeated_for_keys_that_it_ignores(write_sweep, key):
+    parameters = {"algo": {"values": ["ppo", "td3"]}, key: {"values": [0.5, 1.0]}}
+    file = write_sweep(parameters | {"env.id": {"value": "Pendulum-v1"}})
+    assert [trial.config.algo for trial in plan(file).trials] == ["ppo", "ppo", "td3"]
+
+
 def test_who_wins(write_sweep):
     command = [*TRAIN, "--gamma", 0.5, "--seed=9", "tiny.yaml", "${args}", "--ppo.epochs=2"]
     file = write_sweep(SEEDS | {"total_steps": {"values": [1, 2]}}, command=command, project="p")
