@@ -72,7 +72,10 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     assert all(
         done == planned for *_, done, planned in draw.progress_table(tmp_path / "results").rows
     )
-    assert len(list(tmp_path.glob("figures/*.png"))) == page.count("](figures/") == 4
+    assert len(list(tmp_path.glob("figures/*.png"))) == page.count("](figures/") == 5
+    results = draw.load(tmp_path / "results")
+    drawn = {(t, m) for shown in draw.figures(results).values() for t in shown for m in shown[t]}
+    assert drawn == {(task, method) for task in results for method in results[task]}
 
 
 @pytest.mark.parametrize("sweep", ["delays", "paper", "tuning"])

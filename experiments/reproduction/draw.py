@@ -5,7 +5,7 @@ python experiments/reproduction/draw.py [RESULTS]
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -65,6 +65,14 @@ _MUJOCO = (PPO, INTRINSIC, PRESET, FAST, "Redistributed", MIXED, BONUS)
 COLOUR = dict(zip(_MUJOCO, COLOURS, strict=True))
 COLOUR |= {TUNED: "#8C510A", "DDPG": "#7B3294", UNDELAYED: "#888888"}
 COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
+# Each figure's tasks and methods. Ten lines are too many for one panel, so the main tasks have two.
+FIGURES: dict[str, tuple[Sequence[str], Collection[str]]] = {
+    "reproduction": (MAIN, METHODS.keys() - {BONUS, MIXED, "DDPG"}),
+    "reproduction-paper": (MAIN, (PPO, BONUS, MIXED, INTRINSIC, "DDPG")),
+    "reproduction-delays": (tuple(DELAYS.values()), METHODS),
+    "reproduction-others": (OTHERS, METHODS),
+    "reproduction-minatar": (GAMES, METHODS),
+}
 
 Results = dict[str, dict[str, Result]]  # by task, then method
 
@@ -164,8 +172,9 @@ def tuning_table(results: Results, folder: Path) -> Table:
     return Table(["Candidate", *MAIN, f"Mean, 1 = {UNDELAYED}"], rows, numeric=range(1, 5))
 
 
-def curves(results: Results, tasks: Sequence[str]) -> Figure:
+def curves(results: Results) -> Figure:
     """The mean over seeds and its standard error, as the paper draws them."""
+    tasks = list(results)
     figure = Figure(figsize=(7, 2.6))
     panels = figure.subplots(1, len(tasks), squeeze=False)[0]
     shown = [method for method in COLOUR if any(method in results[task] for task in tasks)]
@@ -191,23 +200,21 @@ def curves(results: Results, tasks: Sequence[str]) -> Figure:
     return figure
 
 
-def figure_tasks(results: Results) -> dict[str, list[str]]:
-    parts = {
-        "reproduction": MAIN,
-        "reproduction-delays": tuple(DELAYS.values()),
-        "reproduction-others": OTHERS,
-        "reproduction-minatar": GAMES,
-    }
-    return {
-        name: run for name, tasks in parts.items() if (run := [t for t in tasks if t in results])
-    }
+def figures(results: Results) -> dict[str, Results]:
+    """What each figure shows, for those that have a run to show."""
+    shown: dict[str, Results] = {}
+    for name, (tasks, methods) in FIGURES.items():
+        for task in tasks:
+            if own := {m: r for m, r in results.get(task, {}).items() if m in methods}:
+                shown.setdefault(name, {})[task] = own
+    return shown
 
 
 def filled(page: str, results: Results, folder: Path) -> str:
     """The page, with new text between each <!-- name --> and the <!-- end --> after it."""
     images = [
         f"![Learning curves on {', '.join(tasks)}](figures/{name}.png)\n"
-        for name, tasks in figure_tasks(results).items()
+        for name, tasks in figures(results).items()
     ]
     blocks = {
         "curves": "\n".join(images),
@@ -226,7 +233,7 @@ def filled(page: str, results: Results, folder: Path) -> str:
 def redraw(folder: Path, docs: Path) -> None:
     results, page = load(folder), docs / "reproduction.md"
     page.write_text(filled(page.read_text("utf-8"), results, folder), "utf-8")
-    drawers = {name: partial(curves, results, t) for name, t in figure_tasks(results).items()}
+    drawers = {name: partial(curves, shown) for name, shown in figures(results).items()}
     for name, content in render(drawers).items():
         if name.endswith(".png"):
             (docs / "figures" / name).write_bytes(content)
