@@ -65,13 +65,17 @@ _MUJOCO = (PPO, INTRINSIC, PRESET, FAST, "Redistributed", MIXED, BONUS)
 COLOUR = dict(zip(_MUJOCO, COLOURS, strict=True))
 COLOUR |= {TUNED: "#8C510A", "DDPG": "#7B3294", UNDELAYED: "#888888"}
 COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
-# Each figure's tasks and methods. Ten lines are too many for one panel, so the main tasks have two.
-FIGURES: dict[str, tuple[Sequence[str], Collection[str]]] = {
-    "reproduction": (MAIN, METHODS.keys() - {BONUS, MIXED, "DDPG"}),
-    "reproduction-paper": (MAIN, (PPO, BONUS, MIXED, INTRINSIC, "DDPG")),
-    "reproduction-delays": (tuple(DELAYS.values()), METHODS),
-    "reproduction-others": (OTHERS, METHODS),
-    "reproduction-minatar": (GAMES, METHODS),
+# Each figure's caption, tasks and methods. Ten lines crowd a panel, so the main tasks have two.
+FIGURES: dict[str, tuple[str, Sequence[str], Collection[str]]] = {
+    "reproduction-paper": (
+        "The paper's four arms, and DDPG",
+        MAIN,
+        (PPO, BONUS, MIXED, INTRINSIC, "DDPG"),
+    ),
+    "reproduction": ("Our presets", MAIN, METHODS.keys() - {BONUS, MIXED, "DDPG"}),
+    "reproduction-delays": ("Longer delays", tuple(DELAYS.values()), METHODS),
+    "reproduction-others": ("Other bodies", OTHERS, METHODS),
+    "reproduction-minatar": ("MinAtar, in place of Atari", GAMES, METHODS),
 }
 
 Results = dict[str, dict[str, Result]]  # by task, then method
@@ -179,6 +183,9 @@ def curves(results: Results) -> Figure:
     panels = figure.subplots(1, len(tasks), squeeze=False)[0]
     shown = [method for method in COLOUR if any(method in results[task] for task in tasks)]
     for axes, task in zip(panels, tasks, strict=True):
+        # The paper's means take turns in two columns, so that close ones do not hide each other.
+        published = {m: mean for m, mean in PAPER.get(task, {}).items() if m in results[task]}
+        ranked = sorted(published, key=published.__getitem__)
         for method in (method for method in shown if method in results[task]):
             runs, colour = results[task][method].curves, COLOUR[method]
             steps = np.array(runs[0].steps)
@@ -188,14 +195,16 @@ def curves(results: Results) -> Figure:
             if len(runs) > 1:
                 error = returns.std(0, ddof=1) / len(runs) ** 0.5
                 axes.fill_between(steps, mean - error, mean + error, color=colour, alpha=0.15, lw=0)
-            if (published := PAPER.get(task, {}).get(method)) is not None:
-                axes.plot(1.05 * steps[-1], published, "<", color=colour, markersize=5)
+            if method in published:
+                column = (1.05, 1.1)[ranked.index(method) % 2] * steps[-1]
+                axes.plot(column, published[method], "<", color=colour, markersize=5)
         steps_axis(axes)
         axes.set(title=task, xlabel="Steps")
     panels[0].set_ylabel("Training return")
     handles = [Line2D([], [], color=COLOUR[method], label=method) for method in shown]
     if PAPER.keys() & tasks:
-        handles.append(Line2D([], [], color="black", marker="<", ls="", label="The paper's mean"))
+        label = "The paper's mean"
+        handles.append(Line2D([], [], color="black", marker="<", mfc="none", ls="", label=label))
     figure.legend(handles=handles, loc="outside lower center", ncols=4)
     return figure
 
@@ -203,7 +212,7 @@ def curves(results: Results) -> Figure:
 def figures(results: Results) -> dict[str, Results]:
     """What each figure shows, for those that have a run to show."""
     shown: dict[str, Results] = {}
-    for name, (tasks, methods) in FIGURES.items():
+    for name, (_, tasks, methods) in FIGURES.items():
         for task in tasks:
             if own := {m: r for m, r in results.get(task, {}).items() if m in methods}:
                 shown.setdefault(name, {})[task] = own
@@ -213,7 +222,7 @@ def figures(results: Results) -> dict[str, Results]:
 def filled(page: str, results: Results, folder: Path) -> str:
     """The page, with new text between each <!-- name --> and the <!-- end --> after it."""
     images = [
-        f"![Learning curves on {', '.join(tasks)}](figures/{name}.png)\n"
+        f"**{FIGURES[name][0]}**\n\n![Learning curves on {', '.join(tasks)}](figures/{name}.png)\n"
         for name, tasks in figures(results).items()
     ]
     blocks = {
