@@ -11,8 +11,8 @@ import sys
 import numpy as np
 from scipy import stats as scipy_stats
 
-from lirpg.analysis import stats
-from lirpg.analysis.tables import Table
+from lirpg.reports import stats
+from lirpg.reports.tables import Table
 
 SEEDS = (3, 5, 10, 20)
 RESAMPLES = 1000  # fewer than in a report's tables, to be quick

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Discrete
 from torch import Tensor, nn
 
 import lirpg
-from lirpg.analysis.finite_differences import float64
+from lirpg.checks.finite_differences import float64
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
 from lirpg.learners.building import build

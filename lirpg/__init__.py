@@ -3,15 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lirpg import aliases
+
 if TYPE_CHECKING:
     from lirpg import meta
     from lirpg.agent import RewardWrapper, load
-    from lirpg.analysis.gradient_flow import check_gradients
+    from lirpg.checks.gradient_flow import check_gradients
     from lirpg.config import load_config
     from lirpg.errors import Interrupted, RunError, UsageError
     from lirpg.learners.deterministic import invert_gradients
     from lirpg.rewards import RewardSource
     from lirpg.training import resume, train
+
+aliases.install()
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,7 +40,7 @@ _HOMES = {
     "RewardWrapper": "agent",
     "RunError": "errors",
     "UsageError": "errors",
-    "check_gradients": "analysis.gradient_flow",
+    "check_gradients": "checks.gradient_flow",
     "invert_gradients": "learners.deterministic",
     "load": "agent",
     "load_config": "config",

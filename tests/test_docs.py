@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import lirpg
-from lirpg.analysis.check import check
+from lirpg.checks.check import check
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

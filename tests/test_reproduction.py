@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from experiments.reproduction import draw
-from lirpg.analysis.compact import export, read_compact
-from lirpg.analysis.records import Curve, Record
+from lirpg.reports.compact import export, read_compact
+from lirpg.reports.records import Curve, Record
 
 SWEEPS = sorted(draw.SWEEPS.glob("*.yaml"))
 PAGE = draw.DOCS / "reproduction.md"

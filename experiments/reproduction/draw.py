@@ -13,12 +13,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from lirpg.analysis import stats
-from lirpg.analysis.comparison import Options, Result, compare
-from lirpg.analysis.discovery import find_runs
-from lirpg.analysis.drawing import COLOURS, render, steps_axis
-from lirpg.analysis.sweep_export import recall
-from lirpg.analysis.tables import Cell, Table
+from lirpg.reports import stats
+from lirpg.reports.comparison import Options, Result, compare
+from lirpg.reports.discovery import find_runs
+from lirpg.reports.drawing import COLOURS, render, steps_axis
+from lirpg.reports.sweep_export import recall
+from lirpg.reports.tables import Cell, Table
 from lirpg.sweeps.driver import make_plan
 from lirpg.sweeps.sweep_file import load_sweep
 from lirpg.sweeps.trial import Trial

@@ -9,7 +9,7 @@ configure = take_config
 
 def run(args: argparse.Namespace) -> int:
     config = config_from(args)
-    from lirpg.analysis.check import check
+    from lirpg.checks.check import check
 
     report = check(config)
     print(report)

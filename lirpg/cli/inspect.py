@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from lirpg.analysis.inspection import FILES, inspect_agent, inspection_files
-    from lirpg.analysis.output import OutputFolder
+    from lirpg.inspection.inspection import FILES, inspect_agent, inspection_files
+    from lirpg.reports.output import OutputFolder
 
     folder = OutputFolder(Path(args.out).expanduser(), "inspect", FILES)
     inspection = inspect_agent(lirpg.load(args.folder), args.episodes)

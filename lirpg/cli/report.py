@@ -51,9 +51,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not args.out and args.export is None:
         raise UsageError("say where to write: --out=DIR, --export=FILE.jsonl, or both.")
-    from lirpg.analysis.compact import check_export_path, export
-    from lirpg.analysis.conditions import select
-    from lirpg.analysis.discovery import find_runs
+    from lirpg.reports.compact import check_export_path, export
+    from lirpg.reports.conditions import select
+    from lirpg.reports.discovery import find_runs
 
     if args.export:
         check_export_path(args.export)
@@ -74,9 +74,9 @@ def _report(
     args: argparse.Namespace, records: list, damaged: list[str]
 ) -> tuple[list[str], list[str]]:
     """Write the report, and return the lines and the warnings to show."""
-    from lirpg.analysis.comparison import Options, compare
-    from lirpg.analysis.output import OutputFolder
-    from lirpg.analysis.report import FILES, report_files
+    from lirpg.reports.comparison import Options, compare
+    from lirpg.reports.output import OutputFolder
+    from lirpg.reports.report import FILES, report_files
 
     folder = OutputFolder(Path(args.out).expanduser(), "report", FILES)
     options = Options(args.score, args.name, args.task_key, args.baseline, args.reference)

@@ -104,7 +104,7 @@ def _launcher(args: argparse.Namespace, out: Path, method: str) -> "Launcher":
 def _keeper(plan: "Plan", export: str | None) -> "Keeper":
     if export is None:
         return lambda trials: None
-    from lirpg.analysis import sweep_export
+    from lirpg.reports import sweep_export
 
     path = Path(os.path.abspath(os.path.expanduser(export)))
     sweep_export.recall(plan, path)

@@ -188,6 +188,7 @@ class Config(Section):
     checkpoint_every: Whole = 100_000
     eval_every: Whole = 50_000
     eval_episodes: Count = 5
+    tensorboard: bool = False
     algo: Literal["a2c", "ppo", "ddpg", "td3"] = "ppo"
     gamma: Fraction = 0.99
     env: Env = Field(default_factory=Env)

@@ -19,6 +19,7 @@ _BOOKKEEPING = (
     "eval_episodes",
     "env.subprocess",
     "wandb",
+    "tensorboard",
 )
 _UNUSED_BY_ALGO = {
     "a2c": ("ppo", "ddpg", "td3"),

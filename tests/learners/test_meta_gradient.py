@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.distributions import Normal
 
-from lirpg.analysis.finite_differences import float64, meta_gradient_error
+from lirpg.checks.finite_differences import float64, meta_gradient_error
 from lirpg.meta.functional import flatten
 from tests.tools import DDPG, LIRPG, tiny, trained
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lirpg.analysis.compact import read_compact
+from lirpg.reports.compact import read_compact
 
 KEPT = Path("results/kept.jsonl")
 EXPORT = f"--export={KEPT}"

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import lirpg
-from lirpg.analysis.check import check
+from lirpg.checks.check import check
 from lirpg.compilation import CannotCompile, Program, _digest
 from lirpg.learners.building import worth_compiling
 from lirpg.training.launch import prepare

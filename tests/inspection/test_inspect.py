@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import lirpg
-from lirpg.analysis.discovery import find_runs
 from lirpg.cli import main
-from tests.analysis.synthetic import read_csv
+from lirpg.reports.discovery import find_runs
+from tests.reports.synthetic import read_csv
 
 TINY = {
     "total_steps": 512,

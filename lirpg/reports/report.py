@@ -1,11 +1,11 @@
 """A comparison as files: the page, the figures and the tables."""
 
-from lirpg.analysis import page, report_tables
-from lirpg.analysis.comparison import Comparison, counted
-from lirpg.analysis.drawing import file_names
-from lirpg.analysis.output import INDEX
-from lirpg.analysis.report_figures import FIGURES, MOST_TASKS, draw_figures, shown_methods
-from lirpg.analysis.tables import Table
+from lirpg.reports import page, report_tables
+from lirpg.reports.comparison import Comparison, counted
+from lirpg.reports.drawing import file_names
+from lirpg.reports.output import INDEX
+from lirpg.reports.report_figures import FIGURES, MOST_TASKS, draw_figures, shown_methods
+from lirpg.reports.tables import Table
 
 _TABLES = ("results", "improvement", "aggregate")
 FILES = (

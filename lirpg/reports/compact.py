@@ -6,8 +6,8 @@ from pathlib import Path
 
 from filelock import SoftFileLock, Timeout
 
-from lirpg.analysis.records import Record, check_version, make_record
 from lirpg.errors import UsageError, describe
+from lirpg.reports.records import Record, check_version, make_record
 
 FORMAT = "lirpg-run"
 VERSION = 1

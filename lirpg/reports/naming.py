@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from lirpg.analysis.grouping import Group, differing_keys, identity, value_id
+from lirpg.reports.grouping import Group, differing_keys, identity, value_id
 
 _MOST_KEYS = 3  # beyond this, a name keeps only the keys that it needs
 _NEVER_HIDDEN = ("env.reward_delay", "total_steps")  # a comparison across these is no fair one

@@ -4,7 +4,7 @@ import base64
 import html
 from collections.abc import Iterable
 
-from lirpg.analysis.tables import printable
+from lirpg.reports.tables import printable
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2327; background: #fff;

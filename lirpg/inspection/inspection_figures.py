@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lirpg.analysis.drawing import COLOURS, label, steps_axis
-from lirpg.analysis.features import Feature
-from lirpg.analysis.probes import SATURATED, HeatMap, Snapshot, Transitions
+from lirpg.inspection.features import Feature
+from lirpg.inspection.probes import SATURATED, HeatMap, Snapshot, Transitions
+from lirpg.reports.drawing import COLOURS, label, steps_axis
 
 MOST_BARS = 30
 

@@ -4,10 +4,10 @@ import csv
 import json
 from pathlib import Path
 
-from lirpg.analysis.comparison import Options, compare
-from lirpg.analysis.discovery import find_runs
 from lirpg.config import dump_yaml, flatten, load_config
 from lirpg.config.overrides import nest
+from lirpg.reports.comparison import Options, compare
+from lirpg.reports.discovery import find_runs
 
 LIRPG = {"intrinsic.kind": "lirpg"}
 

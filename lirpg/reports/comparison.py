@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lirpg.analysis import stats
-from lirpg.analysis.conditions import check_key, complete, matches, parse_conditions
-from lirpg.analysis.grouping import Group, group_runs
-from lirpg.analysis.naming import name_groups, natural_order, spell
-from lirpg.analysis.records import CURVE_POINTS, Curve, Record, thin
 from lirpg.errors import UsageError, suggest
+from lirpg.reports import stats
+from lirpg.reports.conditions import check_key, complete, matches, parse_conditions
+from lirpg.reports.grouping import Group, group_runs
+from lirpg.reports.naming import name_groups, natural_order, spell
+from lirpg.reports.records import CURVE_POINTS, Curve, Record, thin
 
 ENOUGH_SEEDS = 5
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lirpg.analysis.conditions import complete
-from lirpg.analysis.records import Record
 from lirpg.config import settings
+from lirpg.reports.conditions import complete
+from lirpg.reports.records import Record
 
 
 @dataclass

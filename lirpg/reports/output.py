@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from lirpg.analysis.page import signature
 from lirpg.errors import UsageError
+from lirpg.reports.page import signature
 
 INDEX = "index.html"
 

@@ -3,8 +3,8 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from lirpg.analysis import probes
-from lirpg.analysis.features import features
+from lirpg.inspection import probes
+from lirpg.inspection.features import features
 
 ACTIONS = spaces.Box(-1, 1, (2,))
 

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from lirpg.analysis.comparison import Comparison, Result, counted
-from lirpg.analysis.grouping import differing_keys
-from lirpg.analysis.naming import spell
-from lirpg.analysis.stats import Estimate
-from lirpg.analysis.tables import Cell, Table
+from lirpg.reports.comparison import Comparison, Result, counted
+from lirpg.reports.grouping import differing_keys
+from lirpg.reports.naming import spell
+from lirpg.reports.stats import Estimate
+from lirpg.reports.tables import Cell, Table
 
 
 def _results(comparison: Comparison) -> Iterator[Result]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lirpg.analysis.features import Batch, Feature, map_arrays, take
+from lirpg.inspection.features import Batch, Feature, map_arrays, take
 from lirpg.runs.averages import SATURATED
 
 Reward = Callable[[Batch, Batch, Batch], np.ndarray]

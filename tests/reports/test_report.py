@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from lirpg.analysis.report_figures import MOST_METHODS, shown_methods
-from lirpg.analysis.tables import Table
 from lirpg.cli import main
-from tests.analysis.synthetic import LIRPG, comparison_of, read_csv, write_run, write_seeds
+from lirpg.reports.report_figures import MOST_METHODS, shown_methods
+from lirpg.reports.tables import Table
+from tests.reports.synthetic import LIRPG, comparison_of, read_csv, write_run, write_seeds
 
 TASK = "=<script>a_b%</script>"
 NAME = r"_x_ $\y$ &#{}|[a](b)"

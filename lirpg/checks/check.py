@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lirpg.analysis.finite_differences import float64, meta_gradient_error
-from lirpg.analysis.gradient_flow import CutFinder, Flow, GradientReport, table
+from lirpg.checks.finite_differences import float64, meta_gradient_error
+from lirpg.checks.gradient_flow import CutFinder, Flow, GradientReport, table
 from lirpg.compilation import CannotCompile, leaves
 from lirpg.config import Config
 from lirpg.envs.collector import Collector

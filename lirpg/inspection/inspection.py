@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lirpg.analysis import inspection_figures as figures
-from lirpg.analysis import page, probes
-from lirpg.analysis.drawing import file_names, render
-from lirpg.analysis.features import Feature, features
-from lirpg.analysis.output import INDEX
-from lirpg.analysis.records import read_metric, thin
-from lirpg.analysis.tables import Table
 from lirpg.errors import UsageError
+from lirpg.inspection import inspection_figures as figures
+from lirpg.inspection import probes
+from lirpg.inspection.features import Feature, features
+from lirpg.reports import page
+from lirpg.reports.drawing import file_names, render
+from lirpg.reports.output import INDEX
+from lirpg.reports.records import read_metric, thin
+from lirpg.reports.tables import Table
 
 if TYPE_CHECKING:
     from lirpg.agent import Agent

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu, norm, trim_mean
 
-from lirpg.analysis.stats import iqm, probability_of_improvement
+from lirpg.reports.stats import iqm, probability_of_improvement
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 scores = st.lists(st.integers(-20, 20), min_size=2, max_size=9)

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from lirpg.analysis.comparison import Comparison
-from lirpg.analysis.drawing import COLOURS, label, render, steps_axis
-from lirpg.analysis.stats import Estimate
+from lirpg.reports.comparison import Comparison
+from lirpg.reports.drawing import COLOURS, label, render, steps_axis
+from lirpg.reports.stats import Estimate
 
 FIGURES = ("curves", "scores", "improvement", "aggregate")
 MOST_METHODS = 12

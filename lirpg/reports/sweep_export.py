@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from lirpg.analysis.compact import check_export_path, export, read_compact
-from lirpg.analysis.conditions import complete
-from lirpg.analysis.records import read_folder
 from lirpg.errors import UsageError, notify
+from lirpg.reports.compact import check_export_path, export, read_compact
+from lirpg.reports.conditions import complete
+from lirpg.reports.records import read_folder
 from lirpg.sweeps.driver import Plan
 from lirpg.sweeps.trial import Trial, folder_name
 

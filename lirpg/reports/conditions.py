@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from lirpg.analysis.records import Record
 from lirpg.config import Config, flatten, parse_overrides
 from lirpg.config.schema import Intrinsic
 from lirpg.errors import UsageError, suggest
+from lirpg.reports.records import Record
 
 Conditions = dict[str, list[Any]]
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from lirpg.analysis.compact import export, read_compact
-from lirpg.analysis.discovery import find_runs
 from lirpg.errors import UsageError
-from tests.analysis.synthetic import comparison_of, write_run, write_seeds
+from lirpg.reports.compact import export, read_compact
+from lirpg.reports.discovery import find_runs
+from tests.reports.synthetic import comparison_of, write_run, write_seeds
 
 
 def runs(*paths):

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from lirpg.analysis.compact import is_compact, read_compact
-from lirpg.analysis.records import Record, read_folder
 from lirpg.errors import UsageError
+from lirpg.reports.compact import is_compact, read_compact
+from lirpg.reports.records import Record, read_folder
 
 _RUN_FILES = {"config.yaml", "summary.json", "episodes.csv"}
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lirpg.errors import UsageError
-from tests.analysis.synthetic import LIRPG, comparison_of, write_run, write_seeds
+from tests.reports.synthetic import LIRPG, comparison_of, write_run, write_seeds
 
 A, B = {"env.id": "A-v0"}, {"env.id": "B-v0"}
 

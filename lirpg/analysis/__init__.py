@@ -1,1 +1,0 @@
-"""Statistics, reports, reward inspection and gradient checks."""

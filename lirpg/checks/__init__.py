@@ -1,0 +1,1 @@
+"""Whether gradients arrive, and whether they are right."""

@@ -1,0 +1,1 @@
+"""What the reward of one run has learned."""

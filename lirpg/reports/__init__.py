@@ -1,0 +1,1 @@
+"""Comparisons of many runs: statistics, tables, figures and pages."""
