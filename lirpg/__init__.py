@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from lirpg.agent import RewardWrapper, load
     from lirpg.checks.gradient_flow import check_gradients
     from lirpg.config import load_config
-    from lirpg.errors import Interrupted, RunError, UsageError
+    from lirpg.errors import Interrupted, RunError, Stopped, UsageError
     from lirpg.learners.deterministic import invert_gradients
     from lirpg.rewards import RewardSource
     from lirpg.training import resume, train
@@ -23,6 +23,7 @@ __all__ = [
     "RewardSource",
     "RewardWrapper",
     "RunError",
+    "Stopped",
     "UsageError",
     "check_gradients",
     "invert_gradients",
@@ -39,6 +40,7 @@ _HOMES = {
     "RewardSource": "rewards",
     "RewardWrapper": "agent",
     "RunError": "errors",
+    "Stopped": "errors",
     "UsageError": "errors",
     "check_gradients": "checks.gradient_flow",
     "invert_gradients": "learners.deterministic",

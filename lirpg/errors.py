@@ -26,6 +26,10 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+class Stopped(Exception):
+    """A callback raises this to end a run early. It is saved as `stopped`, and can be resumed."""
+
+
 def notify(message: str) -> None:
     """Say one line on standard error."""
     print(f"lirpg: {message}", file=sys.stderr, flush=True)

@@ -2,11 +2,14 @@
 
 import platform
 import subprocess
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from lirpg import __version__
+from lirpg.config import Config
+from lirpg.runs.identity import as_recorded, code_hashes, lender_id
 
 _PACKAGES = ("torch", "higher", "gymnasium", "numpy", "mujoco", "ale-py", "wandb")
 
@@ -33,3 +36,20 @@ def provenance() -> dict[str, Any]:
     if commit and _git("--no-optional-locks", "status", "--porcelain", "lirpg", "configs"):
         commit += "-dirty"
     return {"versions": versions, "git_commit": commit}
+
+
+def origin(config: Config, earlier: Mapping[str, Any], step: int) -> dict[str, Any]:
+    """What a summary says of a run's making, once a new leg has begun at `step`.
+
+    `earlier` is what it said before. `code` and `lender` stay those that the run began with.
+    """
+    now, code = provenance(), code_hashes(config)
+    legs = earlier.get("legs", [])
+    if not legs and "versions" in earlier:  # a run from before legs were kept
+        legs = [{"step": 0} | {key: earlier.get(key) for key in now}]
+    return now | {
+        "code": earlier.get("code", code) if step else code,
+        "lender": earlier.get("lender") if step else lender_id(config),
+        "legs": [*(legs if step else ()), {"step": step, **now, "code": code}],
+        "settings": as_recorded(config),
+    }

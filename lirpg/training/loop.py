@@ -14,13 +14,13 @@ import torch
 from lirpg import seeding
 from lirpg.agent import Agent
 from lirpg.envs.collector import DIVERGED, Collected, Collector
-from lirpg.errors import Interrupted, RunError, UsageError, describe, notify
+from lirpg.errors import Interrupted, RunError, Stopped, UsageError, describe, notify
 from lirpg.learners.base import Learner
-from lirpg.runs import checkpoint, curve
+from lirpg.runs import checkpoint, curve, identity
 from lirpg.runs.averages import Averages
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.logs import Logs
-from lirpg.runs.provenance import provenance
+from lirpg.runs.provenance import origin
 from lirpg.runs.terminal import Terminal
 from lirpg.runs.wandb_sink import WandbSink
 from lirpg.training import signals
@@ -42,18 +42,19 @@ class Loop:
         self.folder, self.learner, self.collector = folder, learner, collector
         self.config, self.compiled, self.callback = learner.config, compiled, callback
         self.stride = learner.rollout_steps * self.config.env.num_envs
-        self.provenance = provenance()
         self.saved_at: int | None = None
         self.eval_return: float | None = None
         self.earlier_seconds, self.started = 0.0, time.monotonic()
-        self.in_callback = False
+        self.in_callback = self.stopped = False
 
     def run(self, saved: dict[str, Any] | None) -> dict[str, Any]:
         if saved:
             self._restore(saved)
+        self.origin = origin(self.config, self.folder.read_summary(), self.learner.steps)
         self.averages = Averages(saved and saved["averages"])
         try:
             self.folder.write_config(self.config)  # first, since `resume` needs nothing else
+            self.origin["config_hash"] = identity.config_hash(self.folder)
             self.logs = Logs(self.folder, saved and saved["logs"])
         except OSError as error:
             raise RunError(f"cannot write to {self.folder.path} ({error}).") from error
@@ -65,8 +66,9 @@ class Loop:
             with closing(self.logs), signals.deferred() as received:
                 self._begin()
                 self._train(received)
-                self._finish()
-            status = "finished"
+                early = self.learner.steps < self.config.total_steps
+                self._finish(early)
+            status = "stopped" if early else "finished"
         except KeyboardInterrupt:
             status = "interrupted"
             raise
@@ -77,7 +79,7 @@ class Loop:
         finally:
             with suppress(OSError):  # nothing may hide the first error
                 self._summarize(status)
-            self.wandb.close(failed=status != "finished")
+            self.wandb.close(failed=status not in ("finished", "stopped"))
         return self.folder.read_summary()
 
     def _begin(self) -> None:
@@ -96,7 +98,7 @@ class Loop:
         self.logged = learner.steps, time.monotonic()
         shown = summarized = time.monotonic()
         with closing(Terminal(learner.steps, config.total_steps)) as terminal:
-            while learner.steps < config.total_steps and not received:
+            while learner.steps < config.total_steps and not (received or self.stopped):
                 self._update(self.collector.collect(learner.explore, learner.rollout_steps))
                 evaluating = self._due(config.eval_every)
                 if evaluating or self._due(config.log_every):
@@ -165,18 +167,22 @@ class Loop:
         self.wandb.log(row)
         if self.callback:
             self.in_callback = True
-            self.callback(row)
+            try:
+                self.callback(row)
+            except Stopped:
+                self.stopped = True
             self.in_callback = False
         self.logged = learner.steps, time.monotonic()
 
-    def _finish(self) -> None:
+    def _finish(self, early: bool) -> None:
         """This comes after the last checkpoint, so an extended run's logs bear no trace of it."""
         config = self.config
-        if not self._due(config.eval_every) and (
-            config.eval_every or not self._due(config.log_every)
-        ):
-            self._log(evaluating=config.eval_every > 0)
-        self._snapshot_reward()
+        if not early:
+            if not self._due(config.eval_every) and (
+                config.eval_every or not self._due(config.log_every)
+            ):
+                self._log(evaluating=config.eval_every > 0)
+            self._snapshot_reward()
         curve.draw(self.folder, config, self.logs.count)
 
     def _snapshot_reward(self) -> None:
@@ -220,12 +226,13 @@ class Loop:
             "status": status,
             "steps": self.learner.steps,
             "total_steps": self.config.total_steps,
+            "episodes": self.logs.count,
             "final_return": self.logs.final_return,
             "eval_return": self.eval_return,
             "wall_seconds": round(self._seconds(), 2),
             "compiled": self.compiled,
         }
-        self.folder.write_summary(summary | self.provenance)
+        self.folder.write_summary(summary | self.origin)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, RunError | UsageError):

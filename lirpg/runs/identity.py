@@ -1,0 +1,161 @@
+"""What made a run: its settings, the user's code and a borrowed reward. No torch is imported."""
+
+import hashlib
+import importlib.util
+import json
+import math
+import re
+import sys
+import zipfile
+from collections.abc import Iterator, Mapping
+from importlib.machinery import PathFinder
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from lirpg.config import Config, settings
+from lirpg.config.loading import validate
+from lirpg.errors import UsageError, describe
+from lirpg.runs.folder import RunFolder
+
+_REFERENCE = re.compile(r"[^\W\d][\w.]*:(?![\d\\/])\S+")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def references(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """(dotted key, `module:Name`) for all the code that a config's settings name."""
+    if isinstance(value, Config):
+        value = settings(value.model_dump())
+    if {"kwargs", "load_from"} & set(key.split(".")):
+        return
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from references(item, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from references(item, key)
+    elif isinstance(value, str) and _REFERENCE.fullmatch(value):
+        yield key, value
+
+
+def is_local(reference: str) -> bool:
+    """Whether only the script that made this reference can find what it names."""
+    return reference.startswith("__main__:") or "<" in reference
+
+
+def _sources(module: str) -> list[Path]:
+    """A module's file, or all of a package's, found without running any of them."""
+    origin = getattr(sys.modules.get(module), "__file__", None)
+    if origin is None and module not in sys.modules:
+        top, *rest = module.split(".")
+        spec = importlib.util.find_spec(top)
+        for part in rest:
+            spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+        origin = spec and spec.origin
+    if not origin:
+        return []
+    path = Path(origin)
+    return sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
+
+
+def code_hashes(config: Config) -> dict[str, str]:
+    """A hash of the source of each module that `config` names, as it is now, by module name.
+
+    Nothing is imported. lirpg's own modules, and those with no readable file, are left out.
+    """
+    hashes = {}
+    for module in sorted({name.partition(":")[0] for _, name in references(config)}):
+        try:
+            files = [] if module.partition(".")[0] == "lirpg" else _sources(module)
+            if lines := [line for file in files for line in file.read_bytes().splitlines()]:
+                hashes[module] = _digest(b"\n".join(lines))
+        except (OSError, ImportError, ValueError):
+            continue
+    return hashes
+
+
+def lender_id(config: Config) -> str | None:
+    """A hash of the weights that `intrinsic.load_from` would lend now.
+
+    It changes when the lender trains further. None if there is no lender, or it cannot be read.
+    """
+    if config.intrinsic.load_from is None:
+        return None
+    try:
+        # A checkpoint is a zip file, whose index has a checksum of each tensor.
+        with zipfile.ZipFile(RunFolder(config.intrinsic.load_from).checkpoint) as archive:
+            sums = [part.CRC for part in archive.infolist() if "/data/" in part.filename]
+    except (OSError, zipfile.BadZipFile):
+        return None
+    return _digest(json.dumps(sums).encode())
+
+
+def as_recorded(config: Config) -> dict[str, Any]:
+    """The config as summary.json and the checkpoint hold it."""
+    return json.loads(json.dumps(config.model_dump(exclude={"run_dir"})))
+
+
+def edits(config: Config, recorded: Mapping[str, Any]) -> str | None:
+    """The settings in which `config` differs from the recorded one, apart from total_steps.
+
+    Both pass through today's schema, so a key that a later release added is no difference.
+    """
+    now, then = (
+        settings(as_recorded(one)) | {"seed": one.seed, "total_steps": None}
+        for one in (config, validate(recorded))
+    )
+    changed = [
+        f"{key} is {json.dumps(now.get(key))} (it was {json.dumps(then.get(key))})"
+        for key in then | now
+        if (key in now, now.get(key)) != (key in then, then.get(key))
+        # Code that lived in a script has to be moved and renamed before a run can use it again.
+        and not any(is_local(name) for _, name in references(then.get(key), key))
+        # A key that only one side reads follows from the kind or algo, which is named already.
+        and ((key in now and key in then) or key.count(".") > 1 or key.startswith("terms"))
+    ]
+    return ", ".join(changed) or None
+
+
+def damage(folder: RunFolder) -> str | None:
+    """Why a run's files disagree with each other, as a clause, or None if they agree.
+
+    The checkpoint is not opened. A file that is missing disagrees with nothing.
+    """
+    try:
+        summary = folder.read_summary()
+        finished = summary.get("status") == "finished"
+        if "settings" in summary and summary.get("config_hash") != config_hash(folder):
+            config = folder.read_config()
+            if changed := edits(config, summary["settings"]):
+                return f"config.yaml is not the one that made the run: {changed}"
+            if finished and config.total_steps != summary["total_steps"]:
+                return (
+                    f"config.yaml is not the one that made the run: total_steps is "
+                    f"{config.total_steps} (it was {summary['total_steps']})"
+                )
+        return _damage_to_logs(folder, summary) if finished and "legs" in summary else None
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        return str(error) if isinstance(error, UsageError) else f"a file is bad ({describe(error)})"
+
+
+def config_hash(folder: RunFolder) -> str:
+    """While this matches, a report on thousands of runs need not parse each one's YAML."""
+    return _digest(folder.config.read_bytes())
+
+
+def _damage_to_logs(folder: RunFolder, summary: dict[str, Any]) -> str | None:
+    if folder.episodes.exists():
+        rows = folder.episodes.read_bytes().split()[1:]
+        if len(rows) != summary["episodes"]:
+            return f"episodes.csv has {len(rows)} episodes, and summary.json {summary['episodes']}"
+        returns = [float(row.split(b",")[1]) for row in rows[-100:]]
+        if rows and not math.isclose(fmean(returns), summary["final_return"], rel_tol=1e-6):
+            return "episodes.csv does not give the final_return of summary.json"
+    if folder.metrics.exists():
+        last = json.loads(folder.metrics.read_bytes().strip().rpartition(b"\n")[2] or b"{}")
+        if (last.get("step"), last.get("episodes")) != (summary["steps"], summary["episodes"]):
+            return "metrics.jsonl does not end where summary.json says that the run did"
+    return None
