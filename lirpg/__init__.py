@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lirpg import aliases
+from lirpg import aliases, tasks
 
 if TYPE_CHECKING:
     from lirpg import meta
@@ -13,17 +13,20 @@ if TYPE_CHECKING:
     from lirpg.errors import Interrupted, RunError, Stopped, UsageError
     from lirpg.learners.deterministic import invert_gradients
     from lirpg.rewards import RewardSource
+    from lirpg.tasks.base import Family, Task
     from lirpg.training import resume, train
 
 aliases.install()
 
 __version__ = "0.1.0"
 __all__ = [
+    "Family",
     "Interrupted",
     "RewardSource",
     "RewardWrapper",
     "RunError",
     "Stopped",
+    "Task",
     "UsageError",
     "check_gradients",
     "invert_gradients",
@@ -31,16 +34,19 @@ __all__ = [
     "load_config",
     "meta",
     "resume",
+    "tasks",
     "train",
 ]
 
 # Names are imported on first use, so that `lirpg --help` and `lirpg config` do not load torch.
 _HOMES = {
+    "Family": "tasks.base",
     "Interrupted": "errors",
     "RewardSource": "rewards",
     "RewardWrapper": "agent",
     "RunError": "errors",
     "Stopped": "errors",
+    "Task": "tasks.base",
     "UsageError": "errors",
     "check_gradients": "checks.gradient_flow",
     "invert_gradients": "learners.deterministic",
