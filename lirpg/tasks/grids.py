@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from lirpg.errors import UsageError
@@ -179,6 +180,8 @@ def _read_map(text: str | Sequence[str], objects: str) -> tuple[str, ...]:
     for mark in f"S{objects}":
         if marks.count(mark) != 1:
             raise UsageError(f"map must have one {mark}, but it has {marks.count(mark)}.")
+    if ndimage.label([[mark != "#" for mark in row] for row in rows])[1] > 1:
+        raise UsageError("map has cells that walls cut off from S. Open a door, or fill them in.")
     return tuple(rows)
 
 

@@ -129,6 +129,7 @@ def test_permuted_actions_are_fixed_or_drawn_for_each_life():
         ("Rooms", {"map": ["S..", None]}, "quote each row"),
         ("Rooms", {"map": []}, "one S, but it has 0"),
         ("Rooms", {"map": "S#"}, "no floor"),
+        ("Rooms", {"map": "S.# ##."}, "cut off from S"),
         ("Rooms", {"map": "S.A"}, r"has \['A'\]"),
         ("RandomABC", {"map": "SABCC"}, "one C, but it has 2"),
         ("Rooms", {"max_steps": 0}, "max_steps must be a whole number"),
