@@ -2,9 +2,17 @@
 
 import difflib
 import importlib
+import signal
 import sys
 from collections.abc import Iterable
 from types import ModuleType
+
+from lirpg.streams import Forgiving
+
+# How a keyboard, a terminal that closes and the common schedulers tell a process to stop.
+STOP_SIGNALS = tuple(
+    signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU")
+)
 
 
 class UsageError(ValueError):
@@ -31,8 +39,8 @@ class Stopped(Exception):
 
 
 def notify(message: str) -> None:
-    """Say one line on standard error."""
-    print(f"lirpg: {message}", file=sys.stderr, flush=True)
+    """Say one line on standard error, if it can still be written."""
+    print(f"lirpg: {message}", file=Forgiving(sys.stderr), flush=True)
 
 
 def describe(error: BaseException) -> str:

@@ -16,8 +16,15 @@ def pack(value: Any, lossless: bool = False) -> Any:
     A named tuple that is not in RECORDS loses its names, or with `lossless` is refused.
     """
     if isinstance(value, np.generic):
-        return value.item()
-    if value is None or type(value) in (bool, int, float, str, bytes):
+        if isinstance(value := value.item(), np.generic):
+            raise TypeError(f"a {type(value).__name__} is not plain data")
+        return pack(value)
+    # These two are pickled in ways that torch does not read. Tuples, since they may be keys.
+    if type(value) is bytes and not value:
+        return _TAG, "bytes", ""
+    if type(value) is int and value.bit_length() > 1024:
+        return _TAG, "int", hex(value)
+    if value is None or type(value) in (bool, int, float, complex, str, bytes):
         return value
     if isinstance(value, torch.Tensor):
         return value.detach().cpu()
@@ -48,6 +55,9 @@ def pack(value: Any, lossless: bool = False) -> Any:
 
 
 def unpack(value: Any) -> Any:
+    match value:
+        case (str(tag), str(kind), str(digits)) if tag == _TAG:
+            return int(digits, 16) if kind == "int" else bytes.fromhex(digits)
     if isinstance(value, list | tuple):
         return type(value)(unpack(item) for item in value)
     if not isinstance(value, dict):
@@ -68,4 +78,4 @@ def unpack(value: Any) -> Any:
             return set(unpack(value["value"]))
         case "deque":
             return deque(unpack(value["value"]), value["limit"])
-    return {key: unpack(item) for key, item in value.items()}
+    return {unpack(key): unpack(item) for key, item in value.items()}

@@ -38,16 +38,21 @@ def seed_globals(seed: int, *path: int) -> None:
     random.seed(integer(seed, "global", 0, *path))
     np.random.seed(integer(seed, "global", 1, *path))
     torch.default_generator.manual_seed(integer(seed, "global", 2, *path))
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(integer(seed, "global", 3, *path))
 
 
 def global_state() -> list[Any]:
-    return [random.getstate(), np.random.get_state(), torch.get_rng_state()]
+    gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [random.getstate(), np.random.get_state(), torch.get_rng_state(), *gpus]
 
 
 def set_global_state(state: list[Any]) -> None:
     random.setstate(state[0])
     np.random.set_state(state[1])
     torch.set_rng_state(state[2])
+    if torch.cuda.is_initialized():  # a run may go on with fewer GPUs, or none
+        torch.cuda.set_rng_state_all(state[3:][: torch.cuda.device_count()])
 
 
 @contextmanager

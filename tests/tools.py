@@ -78,3 +78,8 @@ def assert_same_run(one, other):
     first, second = (checkpoint.read(path / "checkpoint.pt") for path in (one, other))
     for part in ("learner", "collector", "averages"):
         assert comparable(first[part]) == comparable(second[part]), part
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))

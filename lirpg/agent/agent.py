@@ -24,6 +24,7 @@ from lirpg.learners.building import build
 from lirpg.rewards.intrinsic import Intrinsic
 from lirpg.runs import checkpoint
 from lirpg.runs.folder import RunFolder
+from lirpg.runs.opening import open_run
 
 
 class Episode(NamedTuple):
@@ -147,7 +148,7 @@ def saved_reward(saved: dict[str, Any], config: Any) -> dict[str, Any] | None:
 def load(run: str | os.PathLike[str]) -> Agent:
     """The agent of a run's last checkpoint, on the CPU. No environment is built."""
     folder = RunFolder.existing(run)
-    config, saved = folder.read_config(), checkpoint.load(folder)
+    config, saved = open_run(folder)
     config.device = "cpu"
     with no_imports_from(folder.path):
         learner = build(

@@ -3,15 +3,18 @@
 import copy
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakSet
 
 import gymnasium as gym
 import numpy as np
 
 from lirpg.envs.adapter import guarded_encode, guarded_reset, guarded_step
+from lirpg.errors import notify
 from lirpg.learners.base import Learner
 
 # A policy with no noise can loop for ever in an environment with no time limit.
 MAX_STEPS = 30_000
+_told: WeakSet[Learner] = WeakSet()
 
 
 def play(
@@ -30,6 +33,12 @@ def play(
         if terminated or truncated:
             return
         obs = next_obs
+    if learner not in _told:
+        _told.add(learner)
+        notify(
+            f"an episode of {name} was cut at {limit or MAX_STEPS:,} steps, so its return is only "
+            "that far. For another limit, wrap the environment in gymnasium's TimeLimit."
+        )
 
 
 def conform(space: gym.Space, value: Any) -> Any:

@@ -10,9 +10,10 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
-from lirpg import __version__
+from lirpg import __version__, streams
 from lirpg.errors import Interrupted, RunError, UsageError, notify
 
 COMMANDS = (
@@ -54,10 +55,13 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    streams.occupy()
     # `python -m lirpg` finds the user's modules in the current folder, so `lirpg` must too.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    if isinstance(sys.stdout, io.TextIOWrapper):  # configs are UTF-8, whatever the locale is
+    with suppress(FileNotFoundError):  # the folder has been removed
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
+    # Configs are UTF-8, whatever the locale is.
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.closed:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         args = _parse(list(sys.argv[1:] if arguments is None else arguments))
@@ -65,14 +69,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UsageError as error:
         notify(f"error: {error}")
         return 2
-    except RunError as error:
+    except BrokenPipeError:  # as under `| head`
+        streams.discard(sys.stdout)
+        return 141
+    except (RunError, OSError) as error:
         if os.environ.get("LIRPG_TRACEBACK"):
             raise
         notify(f"error: {error}")
         return 1
-    except BrokenPipeError:  # as under `| head`; the exit would flush, and fail again
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except KeyboardInterrupt as error:
         notify(str(error) or "interrupted")
         return 128 + (error.signal_number if isinstance(error, Interrupted) else 2)

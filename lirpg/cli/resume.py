@@ -3,6 +3,7 @@
 import argparse
 
 import lirpg
+from lirpg import streams
 from lirpg.cli.arguments import count
 
 
@@ -12,4 +13,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    print(lirpg.resume(args.folder, total_steps=args.total_steps))
+    with streams.forgiving():
+        print(lirpg.resume(args.folder, total_steps=args.total_steps))

@@ -165,7 +165,7 @@ class Meta(Section):
 
 class Wandb(Section):
     mode: Literal["online", "offline", "disabled"] | None = None
-    project: Text = "lirpg"
+    project: Text | None = None
     entity: Text | None = None
     group: Text | None = None
     name: Text | None = None

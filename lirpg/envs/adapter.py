@@ -10,7 +10,7 @@ import numpy as np
 from lirpg import seeding
 from lirpg.config.schema import Env
 from lirpg.envs.spaces import Spaces
-from lirpg.errors import RunError, describe
+from lirpg.errors import RunError, describe, notify
 
 # Past this, an episode's actions are no longer kept, so an endless one cannot fill the memory.
 MAX_REPLAY_STEPS = 200_000
@@ -19,7 +19,7 @@ MAX_REPLAY_STEPS = 200_000
 def guarded_reset(env: gym.Env, name: str, seed: int) -> Any:
     try:
         result = env.reset(seed=seed)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise RunError(f"{name} raised {describe(error)} in reset(seed=...).") from error
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise RunError(f"reset() of {name} must return (observation, info), as in gymnasium.")
@@ -29,7 +29,7 @@ def guarded_reset(env: gym.Env, name: str, seed: int) -> Any:
 def guarded_step(env: gym.Env, name: str, action: Any) -> tuple[Any, float, bool, bool, Any]:
     try:
         result = env.step(action)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise RunError(f"{name} raised {describe(error)} in step().") from error
     try:
         obs, reward, terminated, truncated, info = result
@@ -43,6 +43,14 @@ def guarded_step(env: gym.Env, name: str, action: Any) -> tuple[Any, float, bool
     if not math.isfinite(reward):
         raise RunError(f"{name} returned a reward of {reward}.")
     return obs, reward, terminated, truncated, info
+
+
+def guarded_close(env: gym.Env, name: str) -> None:
+    """The work is done by now, so a failure here is worth a word and no more."""
+    try:
+        env.close()
+    except (Exception, SystemExit) as error:
+        notify(f"{name} raised {describe(error)} in close()")
 
 
 def guarded_encode(spaces: Spaces, name: str, obs: Any) -> np.ndarray:
@@ -117,6 +125,9 @@ class Adapter(gym.Wrapper):
                 news["life_lost"] = True
             self._lives = info["lives"]
         return self._obs, reward, terminated, truncated, news
+
+    def close(self) -> None:
+        guarded_close(self.env, self.settings.id)
 
     def _fault(self, error: RunError) -> dict[str, Any]:
         self.error = error

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-import warnings
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -23,9 +23,11 @@ from lirpg.envs.normalizers import CLIP, RunningMoments
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
 from lirpg.envs.vector import InProcess
-from lirpg.errors import RunError, notify
+from lirpg.errors import STOP_SIGNALS, RunError, notify
 
 DIVERGED = "Training has diverged: lower the learning rate, or look at your own networks and loss."
+_LARGE_REWARD = 1e9
+_UNPAID_STEPS = 2000  # of each environment, which is twice the usual time limit
 
 
 class Collected(NamedTuple):
@@ -45,8 +47,8 @@ class _Account:
 def _build(config: Config, spaces: Spaces, index: int, parent: int) -> Adapter:
     if os.getpid() != parent:
         # Ctrl-C and schedulers signal the whole group, and the trainer needs us to save.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
         threading.Thread(target=_follow_parent, daemon=True).start()
         seeding.seed_globals(config.seed, index)
     return Adapter(make(config.env), spaces, config.env, config.seed, index)
@@ -75,6 +77,7 @@ class Collector:
         automatic = settings.normalize_reward == "auto"
         self.normalize = not config.off_policy if automatic else settings.normalize_reward
         self.obs: np.ndarray
+        self._largest, self._waiting, self._told = 0.0, False, False
 
     def start(self) -> None:
         self.obs, info = self._ask(self.envs.reset)
@@ -135,10 +138,39 @@ class Collector:
                 discounted.append(account.discounted)
                 if is_done:
                     account.discounted = 0.0
+        self._watch(paid)
         if self.normalize:
             self.returns.update(np.array(discounted))
         shape = hidden.shape
         return np.array(paid, np.float32).reshape(shape), np.array(pays).reshape(shape), episodes
+
+    def _watch(self, paid: list[float]) -> None:
+        """Name rewards that cannot be learned from: too large, or never paid."""
+        env, each = self.config.env, self.steps // len(self.accounts)
+        self._largest = max(self._largest, max(paid), -min(paid))
+        if self._largest > float(np.finfo(np.float32).max):
+            raise RunError(
+                f"{env.id} paid a reward of size {self._largest:.3g}, which float32 cannot hold. "
+                "Scale the reward down, or set env.clip_reward=true."
+            )
+        patience = min(_UNPAID_STEPS, self.config.total_steps // len(self.accounts) // 2)
+        if (
+            not self._told
+            and each >= patience
+            and all(a.delay.waited == each for a in self.accounts)
+        ):
+            self._told = True
+            notify(
+                f"no episode has ended in {each:,} steps, so with env.reward_delay="
+                f"{env.reward_delay} the agent has had no reward yet. If none will, give {env.id} "
+                "a time limit, or set a shorter delay."
+            )
+
+    def divergence(self) -> str:
+        """The likeliest reason for a NaN in training."""
+        if self._largest < _LARGE_REWARD:
+            return DIVERGED
+        return f"Training has diverged on rewards as large as {self._largest:.3g}: scale them down."
 
     def _scale(self) -> tuple[float, float]:
         """One over the deviation of the discounted return, and where to clip the result."""
@@ -150,7 +182,10 @@ class Collector:
 
     def _ask(self, method: Callable[..., Any], *args: Any) -> Any:
         try:
-            return method(*args)
+            self._waiting = True
+            answer = method(*args)
+            self._waiting = False
+            return answer
         except (EOFError, ConnectionError) as error:
             raise RunError(
                 f"a subprocess of {self.config.env.id} died. "
@@ -194,14 +229,18 @@ class Collector:
 
     def close(self) -> None:
         if isinstance(self.envs, InProcess):
-            with suppress(Exception):  # a broken environment must not hide the first error
-                self.envs.close()
+            self.envs.close()
             return
-        with suppress(Exception), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            if all(process.is_alive() for process in self.envs.processes):
-                self.envs.close(timeout=5)
-        for process in self.envs.processes:
-            process.kill()
-            process.join()
-        self.envs.closed = True
+        # gymnasium's close waits for ever on an environment that hangs, as ours ignore SIGTERM.
+        deadline = time.monotonic() + (0 if self._waiting else 5)
+        try:
+            for pipe in filter(None, self.envs.parent_pipes):
+                with suppress(OSError):
+                    pipe.send(("close", None))
+            for process in self.envs.processes:
+                process.join(max(deadline - time.monotonic(), 0))
+        finally:
+            for process in self.envs.processes:
+                process.kill()
+                process.join()
+            self.envs.closed = True

@@ -12,7 +12,7 @@ import torch
 
 from lirpg.errors import RunError, UsageError, notify
 from lirpg.plain import pack, unpack
-from lirpg.runs.folder import FORMAT_VERSION, RunFolder, check_version, replacing
+from lirpg.runs.folder import FORMAT_VERSION, RunFolder, check_version, refusals, replacing
 
 
 class Damaged(UsageError):
@@ -43,6 +43,9 @@ def _write(file: IO[bytes], state: dict[str, Any]) -> None:
 
 
 def read(path: Path) -> dict[str, Any]:
+    if os.path.exists(path):
+        with refusals(path):  # a file that we may not read is not a damaged one
+            path.open("rb").close()
     try:
         # torch does not check the sums that it writes, so a flipped bit would load.
         with zipfile.ZipFile(path) as archive:
@@ -93,10 +96,13 @@ def load_to_resume(folder: RunFolder) -> dict[str, Any] | None:
                 "the checkpoints to start again."
             ) from None
         notify(f"{error}; going on from {folder.previous.name}")
-    # Moved aside, so that the next save does not put it in the place of the good one.
-    if folder.checkpoint.exists():
+    return saved | {"from_previous": True}
+
+
+def set_damaged_aside(folder: RunFolder) -> None:
+    """So that the next save does not put it in the place of the good one."""
+    with suppress(FileNotFoundError):
         os.replace(folder.checkpoint, folder.path / "checkpoint.damaged.pt")
-    return saved
 
 
 def save_reward(folder: RunFolder, step: int, snapshot: dict[str, Any]) -> None:
@@ -106,8 +112,7 @@ def save_reward(folder: RunFolder, step: int, snapshot: dict[str, Any]) -> None:
 
 
 def rewards(folder: RunFolder) -> dict[int, Path]:
-    found = {int(p.stem): p for p in folder.rewards.glob("*.pt") if p.stem.isdecimal()}
-    return dict(sorted(found.items()))
+    return folder.snapshots()
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +14,7 @@ import filelock
 
 from lirpg.config import Config, dump_yaml, read_yaml
 from lirpg.config.loading import validate
-from lirpg.errors import UsageError
+from lirpg.errors import RunError, UsageError, notify
 
 FORMAT_VERSION = 1
 
@@ -45,14 +45,52 @@ def check_version(saved: Any, path: Path) -> None:
         )
 
 
+@contextmanager
+def refusals(path: Path) -> Iterator[None]:
+    """Turn what the file system refuses into one line."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot open {error.filename or path} ({error.strerror}).") from None
+
+
+class _File:
+    """A file of a run, wherever its folder is now."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, folder: "RunFolder", _: Any = None) -> Path:
+        return folder.path / self.name
+
+
 class RunFolder:
+    config, summary = _File("config.yaml"), _File("summary.json")
+    episodes, metrics = _File("episodes.csv"), _File("metrics.jsonl")
+    checkpoint, previous = _File("checkpoint.pt"), _File("checkpoint.previous.pt")
+    rewards, curve = _File("rewards"), _File("curve.png")
+    events, lock = _File("events.out.tfevents.lirpg"), _File(".lock")
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
-        self.config, self.summary = self.path / "config.yaml", self.path / "summary.json"
-        self.episodes, self.metrics = self.path / "episodes.csv", self.path / "metrics.jsonl"
-        self.checkpoint = self.path / "checkpoint.pt"
-        self.previous = self.path / "checkpoint.previous.pt"
-        self.rewards, self.curve = self.path / "rewards", self.path / "curve.png"
+        self._path = Path(os.path.expanduser(path))
+        self._held: int | None = None  # the directory itself, while we write to it
+
+    @property
+    def path(self) -> Path:
+        """While it is locked, a folder is followed, since another run may take its old name."""
+        if self._held is None or self._is_at(self._path):
+            return self._path
+        moved = Path(os.path.realpath(f"/proc/self/fd/{self._held}"))
+        if not self._is_at(moved) or moved.is_relative_to("/proc"):
+            raise RunError(f"the run folder {self._path} was removed or moved while in use.")
+        notify(f"the run folder {self._path} is now {moved}")
+        self._path = moved
+        return moved
+
+    def _is_at(self, path: Path) -> bool:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return self._held is not None and os.path.samestat(os.fstat(self._held), path.stat())
+        return False
 
     @classmethod
     def create(cls, config: Config) -> "RunFolder":
@@ -80,24 +118,34 @@ class RunFolder:
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> "RunFolder":
         folder = cls(path)
-        if not folder.config.is_file():
-            raise UsageError(f"{folder.path} is not a run folder: it has no config.yaml.")
+        with refusals(folder.path):
+            if not folder.config.is_file():
+                raise UsageError(f"{folder.path} is not a run folder: it has no config.yaml.")
         return folder
 
     def holds_run(self) -> bool:
         files = self.config, self.summary, self.episodes, self.metrics, self.checkpoint
-        return any(file.exists() for file in files)
+        with refusals(self.path):
+            return any(file.exists() for file in files)
 
     def refuse_if_used(self) -> None:
         if self.holds_run():
             raise UsageError(
                 f"{self.path} already holds a run. Use `lirpg resume`, or set another run_dir."
             )
+        for file in (self.previous, self.curve, self.events, *self.snapshots().values()):
+            if os.path.lexists(file):
+                raise UsageError(f"a run would overwrite {file}. Move it, or set another run_dir.")
+
+    def snapshots(self) -> dict[int, Path]:
+        """The reward's snapshots, by step."""
+        found = {int(p.stem): p for p in self.rewards.glob("*.pt") if p.stem.isdecimal()}
+        return dict(sorted(found.items()))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system drops this lock when the process dies, so none is ever stale."""
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        lock = filelock.FileLock(self.lock, timeout=0)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -107,8 +155,13 @@ class RunFolder:
         except OSError as error:
             raise UsageError(f"cannot write to {self.path} ({error}).") from None
         try:
+            with refusals(self.path):
+                self._held = os.open(self.path, os.O_RDONLY)
             yield
         finally:
+            if self._held is not None:
+                os.close(self._held)
+            self._held = None
             lock.release()
 
     def write_config(self, config: Config) -> None:
@@ -142,7 +195,9 @@ class RunFolder:
             summary = json.loads(self.summary.read_bytes())
         except FileNotFoundError:
             return {}
-        except (OSError, ValueError) as error:
+        except OSError as error:
+            raise UsageError(f"cannot read {self.summary} ({error.strerror}).") from None
+        except ValueError as error:
             raise UsageError(
                 f"cannot read {self.summary} ({error}). Delete it, and resume."
             ) from None

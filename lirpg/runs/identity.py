@@ -72,6 +72,8 @@ def code_hashes(config: Config) -> dict[str, str]:
             files = [] if module.partition(".")[0] == "lirpg" else _sources(module)
             if lines := [line for file in files for line in file.read_bytes().splitlines()]:
                 hashes[module] = _digest(b"\n".join(lines))
+        except UsageError:  # from `no_imports_from`
+            raise
         except (OSError, ImportError, ValueError):
             continue
     return hashes

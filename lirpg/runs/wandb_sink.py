@@ -8,6 +8,8 @@ from typing import Any
 from lirpg.config import Config, flatten, group_name
 from lirpg.errors import describe, notify
 
+_QUIET: dict[str, Any] = {"console": "off", "quiet": True}
+
 
 def mode(config: Config) -> str:
     under_agent = "online" if os.environ.get("WANDB_SWEEP_ID") else "disabled"
@@ -15,8 +17,10 @@ def mode(config: Config) -> str:
 
 
 class WandbSink:
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, config: Config, folder: Path, address: dict[str, Any] | None) -> None:
+        """`address` says where an earlier leg logged, so that a resumed run stays one run."""
         self.run: Any = None
+        self.address = address
         if mode(config) != "disabled":
             self._attempt(lambda: self._start(config, folder))
 
@@ -27,19 +31,32 @@ class WandbSink:
 
         settings, plain = config.wandb, config.model_dump(exclude={"run_dir"})
         chosen: Any = mode(config)
+        # An explicit key beats wandb's variable, which beats our default.
+        variable = os.environ.get
+        project = settings.project or variable("WANDB_PROJECT") or "lirpg"
+        where: dict[str, Any] = {
+            "project": None if variable("WANDB_SWEEP_ID") else project,
+            "entity": settings.entity,
+        }
+        if self.address:
+            where = self.address | {"resume": "allow", "allow_val_change": True}
         self.run = wandb.init(
             mode=chosen,
-            dir=folder,
-            project=None if os.environ.get("WANDB_SWEEP_ID") else settings.project,
-            entity=settings.entity,
-            group=settings.group or group_name(plain),
+            dir=variable("WANDB_DIR") or folder,
+            **where,
+            group=settings.group or variable("WANDB_RUN_GROUP") or group_name(plain),
             name=settings.name,
-            tags=settings.tags,
+            tags=settings.tags or None,
             # An agent sets dotted keys, and nested ones would stand beside them as duplicates.
             config=flatten(plain),
             reinit="create_new",
-            settings=wandb.Settings(console="off", quiet=True),
+            settings=wandb.Settings(
+                **{k: v for k, v in _QUIET.items() if not variable(f"WANDB_{k.upper()}")}
+            ),
         )
+        self.address = {
+            key: getattr(self.run, key, None) or None for key in ("id", "project", "entity")
+        }
         # wandb drops a row whose own step is below the last, as it is after a resume.
         self.run.define_metric("*", step_metric="step")
 

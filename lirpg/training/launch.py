@@ -2,31 +2,29 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from lirpg import seeding
+from lirpg import seeding, streams
 from lirpg.agent.agent import saved_reward
-from lirpg.config import Config, flatten
+from lirpg.config import Config
 from lirpg.config import loading as configs
 from lirpg.config.references import no_imports_from, resolve
 from lirpg.envs.collector import Collector
 from lirpg.envs.factory import probe
 from lirpg.envs.replay import check_fits
 from lirpg.envs.spaces import Spaces
-from lirpg.errors import UsageError, notify
+from lirpg.errors import UsageError, describe, notify, require
 from lirpg.learners.base import Example, Learner
 from lirpg.learners.building import build, compile_all, rehearse, worth_compiling
-from lirpg.runs import checkpoint
+from lirpg.runs import checkpoint, identity, logs
 from lirpg.runs.folder import RunFolder
-from lirpg.training.loop import Callback, Loop
-
-_CODE = {"env.factory", "network.policy", "network.critic", "intrinsic.network", "intrinsic.source"}
-_CODE |= {"a2c.policy_loss", "ppo.policy_loss"}
+from lirpg.runs.opening import open_run, verify
+from lirpg.training.loop import Callback, Loop, drive
 
 
 @dataclass(frozen=True)
@@ -55,8 +53,8 @@ def train(config: Config, callback: Callback | None = None) -> Run:
             folder = RunFolder.create(config)
             with folder.locked():
                 folder.refuse_if_used()
-                loop = Loop(folder, learner, collector, compiled, callback)
-                return Run(folder.path, loop.run(saved=None))
+                drive(Loop(folder, learner, collector, compiled, callback), saved=None)
+                return Run(folder.path, folder.read_summary())
 
 
 def resume(
@@ -64,25 +62,23 @@ def resume(
 ) -> Run:
     """Go on from a run's last checkpoint. `total_steps` moves its end."""
     folder = RunFolder.existing(run)
-    with folder.locked():
-        config, summary = folder.read_config(), folder.read_summary()
-        saved = checkpoint.load_to_resume(folder)
-    if not saved and summary.get("status") == "finished":
-        raise UsageError(
-            f"{folder.path} has finished, and its checkpoint is gone, so it cannot go on. "
-            "To repeat it in a new folder, run `lirpg train` on its config.yaml."
-        )
-    if not saved:
-        notify("there is no checkpoint, so the run starts again from step 0")
-    planned = config.total_steps
+    config, summary, saved = _stored(folder)
+    planned = summary.get("total_steps", config.total_steps)
     if total_steps is not None:
-        config = _checked(config.model_copy(update={"total_steps": total_steps}))
+        config = config.model_copy(update={"total_steps": total_steps})
+    config = _checked(config)
     steps = saved["learner"]["steps"] if saved else 0
     if config.total_steps < min(steps, planned):
         raise UsageError(f"the run is already at step {steps:,}. Set total_steps above that.")
     if summary.get("status") == "finished" and steps >= config.total_steps:
+        if damage := identity.damage(folder):
+            raise UsageError(f"{folder.path} is damaged: {damage}. Restore it from a copy.")
         notify("the run has finished; a larger total_steps would extend it")
         return Run(folder.path, summary)
+    if saved:
+        logs.check(folder, saved["logs"])
+    else:
+        notify("there is no checkpoint, so the run starts again from step 0")
     with isolated(config):
         with no_imports_from(folder.path):
             learner = learner_for(config, saved)
@@ -102,8 +98,28 @@ def resume(
             del examples
             if config.total_steps != planned:
                 _explain_schedule(config, planned, steps)
-            loop = Loop(folder, learner, collector, compiled, callback)
-            return Run(folder.path, loop.run(saved))
+            drive(Loop(folder, learner, collector, compiled, callback), saved)
+            return Run(folder.path, folder.read_summary())
+
+
+def _stored(folder: RunFolder) -> tuple[Config, dict[str, Any], dict[str, Any] | None]:
+    """The config, summary and checkpoint to go on from. Not even a lock is left in the folder."""
+    ours = folder.lock.exists()
+    with folder.locked() if ours else nullcontext():
+        summary, saved = folder.read_summary(), checkpoint.load_to_resume(folder)
+        if not (ours or summary or saved):
+            raise UsageError(
+                f"{folder.path} is not a run folder: it has no summary.json and no checkpoint. "
+                "To start a run from its config.yaml, use `lirpg train`."
+            )
+        config = folder.read_config()
+    verify(folder, config, summary, saved)
+    if not saved and summary.get("status") == "finished":
+        raise UsageError(
+            f"{folder.path} has finished, and its checkpoint is gone, so it cannot go on. "
+            "To repeat it in a new folder, run `lirpg train` on its config.yaml."
+        )
+    return config, summary, saved
 
 
 def validate(config: Config) -> None:
@@ -119,7 +135,14 @@ def prepare(config: Config) -> tuple[Learner, list[Example]]:
 
 def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Learner:
     seeding.seed_globals(config.seed)
-    spaces = probe(config)
+    try:
+        spaces = probe(config)
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UsageError(
+            f"a trial copy of {config.env.id} raised {describe(error)} as it was made or closed."
+        ) from error
     if saved:
         before = Spaces.from_state_dict(saved["spaces"])
         for name in ("observation_space", "action_space"):
@@ -139,7 +162,7 @@ def _borrowed(config: Config) -> dict[str, Any] | None:
         return None
     try:
         folder = RunFolder.existing(config.intrinsic.load_from)
-        reward = checkpoint.load(folder)["learner"]["intrinsic"]
+        reward = open_run(folder)[1]["learner"]["intrinsic"]
     except UsageError as error:
         raise UsageError(f"intrinsic.load_from: {error}") from None
     if reward is None:
@@ -156,14 +179,17 @@ def _checked(config: Config) -> Config:
     """A copy, checked again, because a script may have assigned to its keys."""
     if not isinstance(config, Config):
         raise UsageError("expected a config. Make one with lirpg.load_config(preset, overrides).")
-    return configs.validate(config.model_dump(warnings=False))
+    config = configs.validate(config.model_dump(warnings=False))
+    if config.tensorboard:
+        require("tensorboard", "tensorboard", "tensorboard: true")
+    return config
 
 
 def _warn(config: Config) -> None:
     if config.intrinsic.kind != "none" and config.intrinsic.weight == 0:
         notify(f"intrinsic.weight is 0, so the {config.intrinsic.kind} reward has no effect")
-    for key, value in flatten(config.model_dump()).items():
-        if key in _CODE and value and (value.startswith("__main__:") or "<" in value):
+    for key, value in identity.references(config):
+        if identity.is_local(value) and key != "env.id":  # which only repeats env.factory
             notify(
                 f"{key} is not at the top of an importable module, so only this script can resume"
             )
@@ -180,11 +206,14 @@ def _explain_schedule(config: Config, planned: int, steps: int) -> None:
 
 @contextmanager
 def isolated(config: Config) -> Iterator[None]:
-    """Leave torch's threads and the global generators as the caller's script had them."""
+    """Leave torch's threads and the global generators as the caller's script had them.
+
+    Meanwhile, output that cannot be written is dropped.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(config.threads)
     try:
-        with seeding.globals_kept():
+        with seeding.globals_kept(), streams.forgiving():
             yield
     finally:
         torch.set_num_threads(before)

@@ -4,8 +4,9 @@ import math
 import shlex
 import signal
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -21,6 +22,7 @@ from lirpg.runs.averages import Averages
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.logs import Logs
 from lirpg.runs.provenance import origin
+from lirpg.runs.tensorboard_sink import TensorBoardSink
 from lirpg.runs.terminal import Terminal
 from lirpg.runs.wandb_sink import WandbSink
 from lirpg.training import signals
@@ -30,7 +32,24 @@ Callback = Callable[[dict[str, float]], Any]
 _REWARD_SNAPSHOTS = 10
 
 
+def drive(loop: "Loop", saved: dict[str, Any] | None) -> None:
+    """Take one run to its end. What a process has only one of, signals and a terminal, is here."""
+    learner, shown = loop.learner, time.monotonic()
+    with signals.deferred() as received, loop.opened(saved):
+        with closing(Terminal(learner.steps, loop.config.total_steps)) as terminal:
+            while loop.going and not received:
+                loop.advance()
+                if (now := time.monotonic()) - shown > 0.2:
+                    shown = now
+                    terminal.show(learner.steps, loop.logs.final_return)
+            loop.save()  # before any output, which a reader that has stalled could hold up
+            terminal.show(learner.steps, loop.logs.final_return, last=True)
+        loop.conclude(received[0] if received else None)
+
+
 class Loop:
+    """One run: inside `opened`, call `advance` while it is `going`, and then `conclude`."""
+
     def __init__(
         self,
         folder: RunFolder,
@@ -45,42 +64,55 @@ class Loop:
         self.saved_at: int | None = None
         self.eval_return: float | None = None
         self.earlier_seconds, self.started = 0.0, time.monotonic()
-        self.in_callback = self.stopped = False
+        self.status = "failed"  # until it is known to be anything else
+        self.raised: BaseException | None = None  # by the callback, and held until the run is saved
 
-    def run(self, saved: dict[str, Any] | None) -> dict[str, Any]:
+    @contextmanager
+    def opened(self, saved: dict[str, Any] | None) -> Iterator[None]:
+        """Opens the logs, leaves the true status in the summary, and explains a failure."""
         if saved:
             self._restore(saved)
-        self.origin = origin(self.config, self.folder.read_summary(), self.learner.steps)
         self.averages = Averages(saved and saved["averages"])
-        try:
-            self.folder.write_config(self.config)  # first, since `resume` needs nothing else
-            self.origin["config_hash"] = identity.config_hash(self.folder)
-            self.logs = Logs(self.folder, saved and saved["logs"])
-        except OSError as error:
-            raise RunError(f"cannot write to {self.folder.path} ({error}).") from error
-        if saved:
-            saved.clear()  # it may hold a second copy of the replay buffer
-        status = "failed"
-        self.wandb = WandbSink(self.config, self.folder.path)
-        try:
-            with closing(self.logs), signals.deferred() as received:
+        with ExitStack() as files:
+            try:
+                self._open(saved, files)
+            except OSError as error:
+                raise RunError(f"cannot write to {self.folder.path} ({error}).") from error
+            try:
                 self._begin()
-                self._train(received)
-                early = self.learner.steps < self.config.total_steps
-                self._finish(early)
-            status = "stopped" if early else "finished"
-        except KeyboardInterrupt:
-            status = "interrupted"
-            raise
-        except Exception as error:
-            if self.in_callback:  # the caller's own exception, perhaps meant to stop the run
+                yield
+            except KeyboardInterrupt:
+                self.status = "interrupted"
                 raise
-            raise RunError(self._explain(error)) from error
-        finally:
-            with suppress(OSError):  # nothing may hide the first error
-                self._summarize(status)
-            self.wandb.close(failed=status not in ("finished", "stopped"))
-        return self.folder.read_summary()
+            except (Exception, SystemExit) as error:
+                if error is self.raised:
+                    raise
+                raise RunError(self._explain(error)) from error
+            finally:
+                with suppress(OSError, RunError):  # nothing may hide the first error
+                    self._summarize(self.status)
+                self.wandb.close(failed=self.status not in ("finished", "stopped"))
+
+    def _open(self, saved: dict[str, Any] | None, files: ExitStack) -> None:
+        folder, config = self.folder, self.config
+        earlier = folder.read_summary() or (saved or {}).get("origin", {})
+        self.origin = origin(config, earlier, self.learner.steps)
+        # The config comes first, since `resume` needs nothing else.
+        if not folder.config.exists() or folder.read_config().total_steps != config.total_steps:
+            folder.write_config(config)
+        self.origin["config_hash"] = identity.config_hash(folder)
+        self.logs = files.enter_context(closing(Logs(folder, saved and saved["logs"])))
+        if saved:
+            if saved.get("from_previous"):
+                checkpoint.set_damaged_aside(folder)
+            saved.clear()  # it may hold a second copy of the replay buffer
+        self.sinks: list[TensorBoardSink | WandbSink] = []
+        if config.tensorboard:
+            board = TensorBoardSink(folder, self.earlier_seconds)
+            self.sinks.append(files.enter_context(closing(board)))
+        self.wandb = WandbSink(config, folder.path, earlier.get("wandb"))
+        self.sinks.append(self.wandb)
+        self.origin["wandb"] = self.wandb.address
 
     def _begin(self) -> None:
         self._summarize("running")
@@ -92,35 +124,46 @@ class Loop:
             seeding.seed_globals(self.config.seed)
             self.collector.start()
             self._snapshot_reward()
+        self.logged = self.learner.steps, time.monotonic()
 
-    def _train(self, received: list[int]) -> None:
+    @property
+    def going(self) -> bool:
+        return self.learner.steps < self.config.total_steps and self.raised is None
+
+    def advance(self) -> None:
+        """One rollout and its update, and whatever then falls due."""
         config, learner = self.config, self.learner
-        self.logged = learner.steps, time.monotonic()
-        shown = summarized = time.monotonic()
-        with closing(Terminal(learner.steps, config.total_steps)) as terminal:
-            while learner.steps < config.total_steps and not (received or self.stopped):
-                self._update(self.collector.collect(learner.explore, learner.rollout_steps))
-                evaluating = self._due(config.eval_every)
-                if evaluating or self._due(config.log_every):
-                    self._log(evaluating)
-                if self._due(-(-config.total_steps // _REWARD_SNAPSHOTS)):
-                    self._snapshot_reward()
-                if self._due(config.checkpoint_every):
-                    self._save()
-                if (now := time.monotonic()) - shown > 0.2:
-                    shown = now
-                    terminal.show(learner.steps, self.logs.final_return)
-                if now - summarized > 2:
-                    summarized = now
-                    self._summarize("running")
-            terminal.show(learner.steps, self.logs.final_return, last=True)
-        self._save()
-        if received:
+        self._update(self.collector.collect(learner.explore, learner.rollout_steps))
+        evaluating = self._due(config.eval_every)
+        if evaluating or self._due(config.log_every):
+            self._log(evaluating)
+        if self._due(-(-config.total_steps // _REWARD_SNAPSHOTS)):
+            self._snapshot_reward()
+        if self._due(config.checkpoint_every):
+            self.save()
+        if time.monotonic() - self.summarized > 2:
+            self._summarize("running")
+
+    def conclude(self, signal_number: int | None) -> None:
+        """Save, and then finish, or raise whatever stopped the run."""
+        self.save()
+        steps = self.learner.steps
+        if signal_number:
             raise Interrupted(
-                f"{signal.Signals(received[0]).name} stopped the run at step {learner.steps:,}, "
+                f"{signal.Signals(signal_number).name} stopped the run at step {steps:,}, "
                 f"which is saved. Go on with: lirpg resume {shlex.quote(str(self.folder.path))}",
-                received[0],
+                signal_number,
             )
+        self._reraise()
+        if whole := steps >= self.config.total_steps:
+            self._finish()
+            self._reraise()
+        curve.draw(self.folder, self.config, self.logs.count)
+        self.status = "finished" if whole else "stopped"
+
+    def _reraise(self) -> None:
+        if self.raised is not None and not isinstance(self.raised, Stopped):
+            raise self.raised
 
     def _due(self, every: int) -> bool:
         """Whether the last rollout passed a multiple of `every`."""
@@ -164,33 +207,30 @@ class Loop:
             row["eval/return"] = self.eval_return = fmean(total for total, _ in episodes)
         row["time/wall_seconds"] = self._seconds()
         logs.add_metrics(row)
-        self.wandb.log(row)
+        for sink in self.sinks:
+            sink.log(row)
         if self.callback:
-            self.in_callback = True
             try:
                 self.callback(row)
-            except Stopped:
-                self.stopped = True
-            self.in_callback = False
+            except BaseException as error:
+                self.raised = error
         self.logged = learner.steps, time.monotonic()
 
-    def _finish(self, early: bool) -> None:
+    def _finish(self) -> None:
         """This comes after the last checkpoint, so an extended run's logs bear no trace of it."""
         config = self.config
-        if not early:
-            if not self._due(config.eval_every) and (
-                config.eval_every or not self._due(config.log_every)
-            ):
-                self._log(evaluating=config.eval_every > 0)
-            self._snapshot_reward()
-        curve.draw(self.folder, config, self.logs.count)
+        if not self._due(config.eval_every) and (
+            config.eval_every or not self._due(config.log_every)
+        ):
+            self._log(evaluating=config.eval_every > 0)
+        self._snapshot_reward()
 
     def _snapshot_reward(self) -> None:
         if self.learner.intrinsic:
             snapshot = self.learner.intrinsic.snapshot()
             checkpoint.save_reward(self.folder, self.learner.steps, snapshot)
 
-    def _save(self) -> None:
+    def save(self) -> None:
         if self.saved_at == self.learner.steps:
             return
         for name, model in self.learner.models.items():
@@ -206,6 +246,7 @@ class Loop:
             "compiled": self.compiled,
             "eval_return": self.eval_return,
             "wall_seconds": self._seconds(),
+            "origin": self.origin,
         }
         checkpoint.save(self.folder, state)
         self.saved_at = self.learner.steps
@@ -233,11 +274,12 @@ class Loop:
             "compiled": self.compiled,
         }
         self.folder.write_summary(summary | self.origin)
+        self.summarized = time.monotonic()
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: BaseException) -> str:
         if isinstance(error, RunError | UsageError):
-            cause = str(error)
-        elif isinstance(error, OSError) and error.errno:
+            cause = str(error).replace(DIVERGED, self.collector.divergence())
+        elif isinstance(error, OSError) and error.errno and self._is_ours(error.filename):
             cause = f"cannot write to {self.folder.path} ({error.strerror})."
         else:
             cause = f"{describe(error)}. Set LIRPG_TRACEBACK=1 to see where."
@@ -245,3 +287,7 @@ class Loop:
         if self.saved_at is not None:
             kept = f"The checkpoint of step {self.saved_at:,} is kept, for `lirpg resume`."
         return f"after step {self.learner.steps:,}, {cause} {kept}"
+
+    def _is_ours(self, file: Any) -> bool:
+        """A user's network may fail to open a file of its own. A failed write names none."""
+        return file is None or Path(str(file)).is_relative_to(self.folder.path)

@@ -1,25 +1,41 @@
-"""Ctrl-C and SIGTERM, held back until the run is at a point where it can be saved."""
+"""Signals to stop, held back until the run is at a point where it can be saved."""
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from lirpg.errors import STOP_SIGNALS
+
+# `timeout` and `uv run` pass on a Ctrl-C that we also get directly. That is not a second one.
+_ECHO_SECONDS = 0.1
+
+
+def _is_ours(number: int) -> bool:
+    """`nohup` ignores SIGHUP, and a launcher may have its own use for SIGUSR1 or SIGUSR2."""
+    if number in (signal.SIGUSR1, signal.SIGUSR2):
+        return signal.getsignal(number) == signal.SIG_DFL
+    return number in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(number) != signal.SIG_IGN
 
 
 @contextmanager
 def deferred() -> Iterator[list[int]]:
     """A list that the signals are added to. A second Ctrl-C stops at once."""
     received: list[int] = []
+    first = 0.0
 
     def handle(number: int, _: Any) -> None:
-        if received and number == signal.SIGINT:
+        nonlocal first
+        if not received:
+            first = time.monotonic()
+        elif number in (signal.SIGINT, signal.SIGQUIT) and time.monotonic() > first + _ECHO_SECONDS:
             raise KeyboardInterrupt
         received.append(number)
 
-    numbers = (signal.SIGINT, signal.SIGTERM)
     in_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, handle) for number in numbers if in_main}
+    before = {n: signal.signal(n, handle) for n in STOP_SIGNALS if in_main and _is_ours(n)}
     try:
         yield received
     finally:

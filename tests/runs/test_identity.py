@@ -1,28 +1,11 @@
 import json
-import shutil
 import sys
 
 import pytest
 
 import lirpg
-from lirpg.runs.folder import RunFolder
 from lirpg.runs.identity import code_hashes, damage, lender_id
-from tests.tools import LIRPG, assert_same_run, tiny
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    return lirpg.train(tiny(LIRPG, run_dir=tmp_path_factory.mktemp("run"), total_steps=96)).path
-
-
-@pytest.fixture
-def run(original, tmp_path):
-    return RunFolder(shutil.copytree(original, tmp_path / "run"))
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new, 1))
+from tests.tools import LIRPG, assert_same_run, edit, tiny
 
 
 def test_code_is_hashed_without_being_run(tmp_path, monkeypatch):

@@ -1,0 +1,56 @@
+"""A stored run's config and checkpoint, once they are known to belong together."""
+
+from typing import Any
+
+from lirpg.config import Config
+from lirpg.config.references import no_imports_from
+from lirpg.errors import UsageError, notify
+from lirpg.runs import checkpoint, identity
+from lirpg.runs.folder import RunFolder
+
+
+def open_run(folder: RunFolder) -> tuple[Config, dict[str, Any]]:
+    """The config and the last checkpoint, for those who only read them."""
+    config, summary = folder.read_config(), _summary_if_readable(folder)
+    saved = checkpoint.load(folder)
+    verify(folder, config, summary, saved)
+    # The summary is written after the checkpoint, and was read before it.
+    if summary.get("status") == "finished" and saved["learner"]["steps"] < summary["steps"]:
+        raise UsageError(
+            f"{folder.checkpoint} is from step {saved['learner']['steps']:,}, and the run finished "
+            f"at {summary['steps']:,}. Restore the last one, or let `lirpg resume` train to it."
+        )
+    return config, saved
+
+
+def _summary_if_readable(folder: RunFolder) -> dict[str, Any]:
+    try:
+        return folder.read_summary()
+    except UsageError:  # an agent needs only the checkpoint
+        return {}
+
+
+def verify(
+    folder: RunFolder, config: Config, summary: dict[str, Any], saved: dict[str, Any] | None
+) -> None:
+    """Refuse settings that did not make the run, and say if the user's code has changed since."""
+    with no_imports_from(folder.path):
+        code = identity.code_hashes(config)
+    records = {folder.checkpoint: _origin(config, saved or {}), folder.summary: summary}
+    for path, record in records.items():
+        if record.get("settings") and (changed := identity.edits(config, record["settings"])):
+            raise UsageError(
+                f"{path} does not fit config.yaml, in which {changed}. Undo the change. For other "
+                "settings, start a new run: `lirpg train` takes a config.yaml."
+            )
+    legs = records[folder.checkpoint].get("legs") or [{}]
+    before = legs[-1].get("code", {})
+    if edited := [module for module in code if before.get(module, code[module]) != code[module]]:
+        notify(f"the code of {', '.join(edited)} has changed since {folder.path} was trained")
+
+
+def _origin(config: Config, saved: dict[str, Any]) -> dict[str, Any]:
+    if "origin" in saved or config.intrinsic.load_from:
+        return saved.get("origin", {})
+    # An older checkpoint holds its settings only if it has a reward of its own.
+    return {"settings": (saved.get("learner", {}).get("intrinsic") or {}).get("config")}
