@@ -2,7 +2,7 @@
 
 Usage: python experiments/report_scale.py [TASKS METHODS SEEDS]    (default: 10 10 10)
 
-Each folder is as large as a real run of a million steps: 3,000 episodes and 488 log points.
+Each folder is as large as a real run of a million steps: 3,000 episodes and 489 log points.
 """
 
 import itertools
@@ -17,14 +17,17 @@ from pathlib import Path
 import numpy as np
 
 from lirpg.config import dump_yaml, load_config
+from lirpg.runs.folder import RunFolder
+from lirpg.runs.identity import config_hash
 
 STEPS, EPISODES, LOG_EVERY, METRICS = 1_000_000, 3000, 2048, 20
 
 
 def metrics_text(rng: np.random.Generator) -> str:
     lines = []
-    for index, step in enumerate(range(LOG_EVERY, STEPS, LOG_EVERY)):
-        row = {"step": step} | {f"train/metric_{i}": rng.normal() for i in range(METRICS)}
+    for index, step in enumerate([*range(LOG_EVERY, STEPS, LOG_EVERY), STEPS]):
+        row = {"step": step, "episodes": EPISODES * step // STEPS}
+        row |= {f"train/metric_{i}": rng.normal() for i in range(METRICS)}
         row |= {"eval/return": rng.normal()} if index % 25 == 24 else {}
         lines.append(json.dumps(row) + "\n")
     return "".join(lines)
@@ -48,6 +51,8 @@ def write_runs(root: Path, tasks: int, methods: int, seeds: int) -> None:
         (folder / "config.yaml").write_text(dump_yaml(config))
         (folder / "episodes.csv").write_text("step,return,length\n" + episodes)
         (folder / "metrics.jsonl").write_text(metrics)
+        summary |= {"format_version": 1, "episodes": EPISODES, "legs": [{"step": 0}]}
+        summary |= {"settings": config, "config_hash": config_hash(RunFolder(folder))}
         (folder / "summary.json").write_text(json.dumps(summary))
 
 
@@ -58,7 +63,8 @@ def main(tasks: int = 10, methods: int = 10, seeds: int = 10) -> None:
         start = time.perf_counter()
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         seconds = time.perf_counter() - start
-        assert len(Path(scratch, "o/results.csv").read_text().splitlines()) == 1 + tasks * methods
+        counted = Path(scratch, "o/scores.csv").read_text().splitlines()[1:]
+        assert len(counted) == tasks * methods * seeds
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
     print(

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lirpg.config import load_config
     from lirpg.errors import Interrupted, RunError, Stopped, UsageError
     from lirpg.learners.deterministic import invert_gradients
+    from lirpg.reports.frames import load_metrics, load_runs
     from lirpg.rewards import RewardSource
     from lirpg.tasks.base import Family, Task
     from lirpg.training import resume, train
@@ -32,6 +33,8 @@ __all__ = [
     "invert_gradients",
     "load",
     "load_config",
+    "load_metrics",
+    "load_runs",
     "meta",
     "resume",
     "tasks",
@@ -52,6 +55,8 @@ _HOMES = {
     "invert_gradients": "learners.deterministic",
     "load": "agent",
     "load_config": "config",
+    "load_metrics": "reports.frames",
+    "load_runs": "reports.frames",
     "resume": "training",
     "train": "training",
 }

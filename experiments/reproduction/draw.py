@@ -94,9 +94,10 @@ def _compared(files: list[Path], *task_keys: str) -> Results:
     if not files:
         return {}
     names = [(label, *conditions.split()) for label, conditions in METHODS.items()]
-    comparison = compare(find_runs(files)[0], Options(names=names, task_keys=task_keys))
+    records, damaged = find_runs(files)
+    comparison = compare(records, Options(names=names, task_keys=task_keys))
     # A run that no table shows would be a dropped seed.
-    if strange := [*comparison.left_out, *(set(comparison.methods) - METHODS.keys())]:
+    if strange := [*damaged, *comparison.left_out, *(set(comparison.methods) - METHODS.keys())]:
         raise SystemExit(f"{files[0].parent} holds runs that the page has no place for: {strange}")
     return comparison.results
 

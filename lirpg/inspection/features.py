@@ -4,12 +4,14 @@ A batch is what gymnasium's vector environments give: an array, or dicts and tup
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+
+from lirpg.errors import UsageError
 
 Batch = Any
 _MOST_DIMENSIONS = 512  # of one array; a larger one, such as an image, is cut into patches
@@ -62,6 +64,17 @@ def features(space: spaces.Space, name: str, path: tuple = ()) -> Iterator[Featu
             suffix = f"[{', '.join(map(_spell_index, index))}]" if index else ""
             limits = float(low[index].min()), float(high[index].max())
             yield Feature(name + suffix, path, index, limits, whole)
+
+
+def named_features(space: spaces.Space, name: str, given: Sequence[str]) -> list[Feature]:
+    """With the user's names, if any, in place of obs[0], obs[1] and so on."""
+    found = list(features(space, name))
+    if given and len(given) != len(found):
+        listed = ", ".join(feature.name for feature in found[:20]) + ", …" * (len(found) > 20)
+        raise UsageError(
+            f"--{name}-names needs {len(found)}, not {len(given)}: one for each of {listed}."
+        )
+    return [replace(f, name=own) for f, own in zip(found, given, strict=False)] or found
 
 
 def _bounds(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:

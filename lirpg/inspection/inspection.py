@@ -1,8 +1,9 @@
-"""What a run's reward has learned, as a page, figures and tables."""
+"""What a run's intrinsic reward has learned, from episodes that its agent plays."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,22 +11,14 @@ import numpy as np
 from lirpg.errors import UsageError
 from lirpg.inspection import inspection_figures as figures
 from lirpg.inspection import probes
-from lirpg.inspection.features import Feature, features
-from lirpg.reports import page
-from lirpg.reports.drawing import file_names, render
-from lirpg.reports.output import INDEX
-from lirpg.reports.records import read_metric, thin
-from lirpg.reports.tables import Table
+from lirpg.inspection.features import Feature, named_features
+from lirpg.reports.drawing import Look, Plot
+from lirpg.reports.logs import Series
+from lirpg.reports.tables import Cell, Table
 
 if TYPE_CHECKING:
     from lirpg.agent import Agent
 
-FILES = (
-    "episode.csv",
-    "sensitivity.csv",
-    "drift.csv",
-    *file_names(("episode", "sensitivity", "drift", "heatmap")),
-)
 _SAMPLE_ROWS = 1000
 
 
@@ -37,6 +30,7 @@ class Inspection:
     first_episode: dict[str, np.ndarray]  # its learned, hidden and paid rewards
     learned: np.ndarray  # on the sample
     sensitivity: dict[str, float]
+    actions: list[str]  # which of those names are the action's
     drift: list[probes.Snapshot]
     plane: list[Feature]  # the two dimensions of a state that has two
 
@@ -64,12 +58,13 @@ class Inspection:
         return lines
 
 
-def inspect_agent(agent: "Agent", episodes: int) -> Inspection:
-    if agent.config.intrinsic.kind == "none":
-        raise UsageError(
-            "this run has intrinsic.kind=none, so it has no reward of its own to inspect. "
-            "Train one with --intrinsic.kind=lirpg."
-        )
+def inspect_agent(
+    agent: "Agent", episodes: int, obs_names: Sequence[str] = (), action_names: Sequence[str] = ()
+) -> Inspection:
+    of_obs = named_features(agent.observation_space, "obs", obs_names)
+    of_action = named_features(agent.action_space, "action", action_names)
+    if twice := [n for n, k in Counter(f.name for f in of_obs + of_action).items() if k > 1]:
+        raise UsageError(f"two dimensions are named {twice[0]}. Give each a name of its own.")
     reward, parts = agent.intrinsic_reward, []
     for seed in range(episodes):
         # With exploration noise, as in training: a fixed action would hide its own effect.
@@ -82,8 +77,6 @@ def inspect_agent(agent: "Agent", episodes: int) -> Inspection:
         rows = np.random.default_rng(seed).permutation(len(hidden))
         parts.append(played.rows(rows[: max(1, _SAMPLE_ROWS // episodes)]))
     sample = probes.join(parts)
-    of_obs = list(features(agent.observation_space, "obs"))
-    of_action = list(features(agent.action_space, "action"))
     return Inspection(
         agent,
         episodes,
@@ -91,53 +84,64 @@ def inspect_agent(agent: "Agent", episodes: int) -> Inspection:
         first,
         sample.rewards(reward),
         probes.sensitivity(reward, sample, of_obs, of_action),
+        [feature.name for feature in of_action],
         probes.drift(agent.reward_history(), sample),
         of_obs if len(of_obs) == 2 else [],
     )
 
 
-def inspection_files(inspection: Inspection, run: Path) -> dict[str, str | bytes]:
+def reward_plots(
+    inspection: Inspection, logged: Mapping[str, Series], look: Look
+) -> tuple[dict[str, Plot], dict[str, Table]]:
+    """The figures that have something to show, and the numbers of all, by name."""
     first, sample, plane = inspection.first_episode, inspection.sample, inspection.plane
-    logged = {name: _logged(run, name) for name in ("mean", "saturation", "hidden_correlation")}
-    drawers = {
-        "episode": partial(figures.episode_figure, **first),
-        "sensitivity": partial(figures.sensitivity_figure, inspection.sensitivity),
-        "drift": partial(figures.drift_figure, inspection.drift, logged, inspection.bounded),
+    varying = {name: values for name, values in first.items() if np.ptp(values) > 0}
+    if np.allclose(first["paid"], first["hidden"]):
+        varying.pop("paid", None)
+    drift = [s if inspection.bounded else s._replace(saturation=np.nan) for s in inspection.drift]
+    steps = [[step, *map(float, row)] for step, row in enumerate(zip(*first.values(), strict=True))]
+    points: list[list[Cell]] = [
+        [name, int(step), float(value)]
+        for name, series in logged.items()
+        for step, value in zip(*series, strict=True)
+    ]
+    changes = inspection.sensitivity
+    tables = {
+        "episode": Table(["step", *first], steps),
+        "sensitivity": Table(["feature", "rms_change"], [*changes.items()]),
+        "drift": Table(probes.Snapshot._fields, drift),
+        "drift_logged": Table(["quantity", "step", "value"], points),
     }
+    drawers = {}
+    if varying:
+        drawers["episode"] = partial(figures.episode_figure, varying, look)
+    if any(changes.values()):
+        drawers["sensitivity"] = partial(
+            figures.sensitivity_figure, changes, inspection.actions, look
+        )
+    if figures.drift_panels(drift, logged):
+        drawers["drift"] = partial(figures.drift_figure, drift, logged, look)
     if plane:
         heat = probes.heat_map(inspection.agent.intrinsic_reward, sample, *plane)
-        drawers["heatmap"] = partial(figures.heat_map_figure, heat, sample, *plane)
-    drawn = render(drawers)
-    steps = [[step, *map(float, row)] for step, row in enumerate(zip(*first.values(), strict=True))]
-    drift = [s if inspection.bounded else s._replace(saturation=np.nan) for s in inspection.drift]
-    return drawn | {
-        INDEX: _page(inspection, run, drawn),
-        "episode.csv": Table(["step", *first], steps).csv(),
-        "sensitivity.csv": Table(
-            ["feature", "rms_change"], [*inspection.sensitivity.items()]
-        ).csv(),
-        "drift.csv": Table(probes.Snapshot._fields, drift).csv(),
-    }
+        if np.ptp(heat.reward) > 0:
+            cells = np.stack([*np.meshgrid(heat.x, heat.y), heat.reward], axis=-1).reshape(-1, 3)
+            tables["heatmap"] = Table([*(f.name for f in plane), "reward"], cells.tolist())
+            drawers["heatmap"] = partial(
+                figures.heat_map_figure, heat, sample, plane[0], plane[1], look
+            )
+    return {name: Plot(draw, tables[name]) for name, draw in drawers.items()}, tables
 
 
-def _logged(run: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        steps, values = read_metric(run, f"reward/{name}")
-    except (OSError, ValueError, TypeError, KeyError) as error:
-        raise UsageError(f"{run / 'metrics.jsonl'} is damaged. Remove its broken lines.") from error
-    kept = thin(len(steps), 1000)
-    return steps[kept], values[kept]
-
-
-def _page(inspection: Inspection, run: Path, drawn: dict[str, bytes]) -> str:
-    config = inspection.agent.config
+def reward_sections(inspection: Inspection) -> dict[str, tuple[str, str]]:
+    """Each figure's heading and caption."""
     total, most = len(inspection.sensitivity), figures.MOST_BARS
     shown = f" These are the {most} largest of {total}." if total > most else ""
-    sections = {
+    return {
         "episode": (
             "Along an episode",
             "Learned is the intrinsic reward, before its weight. Hidden is the environment's "
-            "reward for each step. Paid is what the agent got of that, after the delay.",
+            "reward for each step. Paid is what the agent got of that, after the delay. One that "
+            "is constant, or the same as another, is left out.",
         ),
         "sensitivity": (
             "What it depends on",
@@ -155,14 +159,3 @@ def _page(inspection: Inspection, run: Path, drawn: dict[str, bytes]) -> str:
             "that it visited; far from them, the reward may never have been trained.",
         ),
     }
-    basis = (
-        f"{run}: {config.algo}, intrinsic.kind={config.intrinsic.kind}, seed {config.seed}. "
-        f"Episodes played: {inspection.episodes}. Steps sampled: {len(inspection.learned):,}."
-    )
-    parts = [page.element("p", basis), page.element("p", " ".join(inspection.findings()))]
-    parts += [
-        page.section(heading, caption, page.image(drawn[f"{name}.png"], heading))
-        for name, (heading, caption) in sections.items()
-        if f"{name}.png" in drawn
-    ]
-    return page.page("inspect", f"The intrinsic reward on {config.env.id}", parts)

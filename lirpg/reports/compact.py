@@ -8,6 +8,7 @@ from filelock import SoftFileLock, Timeout
 
 from lirpg.errors import UsageError, describe
 from lirpg.reports.records import Record, check_version, make_record
+from lirpg.runs.folder import replacing
 
 FORMAT = "lirpg-run"
 VERSION = 1
@@ -25,10 +26,23 @@ def read_compact(path: Path) -> list[Record]:
     return [record for record, _ in _read_lines(path)]
 
 
+def salvage(path: Path, problems: list[str]) -> list[Record]:
+    """The runs on the lines that can be read. The other lines are named in `problems`."""
+    records, damaged = [], []
+    for source, line in _lines(path):
+        try:
+            records.append(_parse(line, source))
+        except UsageError as error:
+            damaged.append(str(error))
+    problems += damaged if records else damaged[:1]  # a wrong file needs saying only once
+    return records
+
+
 def export(records: Iterable[Record], path: Path) -> int:
     """Add runs to a compact file, and return how many it then holds.
 
-    What the file holds stays as it is, except an unfinished run that has since got further.
+    What the file holds stays as it is, except an unfinished run that has since got further,
+    and a run of which more metrics are now known.
     """
     check_export_path(path)
     # Two exports at once would each drop the other's runs. A soft lock leaves no file to commit.
@@ -37,9 +51,8 @@ def export(records: Iterable[Record], path: Path) -> int:
         path.parent.mkdir(parents=True, exist_ok=True)
         with SoftFileLock(lock, timeout=30):
             lines = _merged(_read_lines(path) if path.exists() else [], records)
-            draft = path.with_name(f".{path.name}.draft")
-            draft.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-            draft.replace(path)
+            with replacing(path) as file:
+                file.write("".join(f"{line}\n" for line in lines).encode())
     except Timeout as error:
         raise UsageError(f"another export is writing {path}. If not, delete {lock}.") from error
     except OSError as error:
@@ -55,8 +68,11 @@ def check_export_path(path: Path) -> None:
 def _merged(old: list[tuple[Record, str]], new: Iterable[Record]) -> list[str]:
     entries = {record.fingerprint: (record, line) for record, line in old}
     for record in new:
-        data = {"format": FORMAT, "format_version": VERSION} | record.model_dump()
-        entries.setdefault(record.fingerprint, (record, json.dumps(data, separators=(",", ":"))))
+        held, line = entries.get(record.fingerprint, (record, ""))
+        if not line or record.metrics.keys() - held.metrics.keys():
+            held = held.model_copy(update={"metrics": record.metrics | held.metrics})
+            data = {"format": FORMAT, "format_version": VERSION} | held.model_dump()
+            entries[record.fingerprint] = held, json.dumps(data, separators=(",", ":"))
     records = [record for record, _ in entries.values()]
     return [line for record, line in entries.values() if not _overtaken(record, records)]
 
@@ -69,11 +85,15 @@ def _overtaken(record: Record, others: list[Record]) -> bool:
 
 
 def _read_lines(path: Path) -> list[tuple[Record, str]]:
+    return [(_parse(line, source), line) for source, line in _lines(path)]
+
+
+def _lines(path: Path) -> list[tuple[str, str]]:
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path} as exported runs ({describe(error)}).") from error
-    return [(_parse(text, f"{path}:{n}"), text) for n, text in enumerate(lines, 1) if text.strip()]
+    return [(f"{path}:{n}", text) for n, text in enumerate(lines, 1) if text.strip()]
 
 
 def _parse(line: str, source: str) -> Record:

@@ -2,18 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from lirpg.errors import UsageError, suggest
-from lirpg.reports import stats
-from lirpg.reports.conditions import check_key, complete, matches, parse_conditions
-from lirpg.reports.grouping import Group, group_runs
+from lirpg.reports import fairness, stats
+from lirpg.reports.conditions import Conditions, check_key, complete
+from lirpg.reports.grouping import Group, group_runs, identity
+from lirpg.reports.logs import read_metrics
 from lirpg.reports.naming import name_groups, natural_order, spell
-from lirpg.reports.records import CURVE_POINTS, Curve, Record, thin
+from lirpg.reports.records import CURVE_POINTS, UNREADABLE, Curve, Record, thin
 
 ENOUGH_SEEDS = 5
+STOPPED = "stopped early"
+RETURNS = {"final_return": "Training return", "eval/return": "Evaluation return"}
+
+Band = tuple[np.ndarray, stats.Estimate]  # steps, and the estimate at each
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,12 @@ class Options:
     task_keys: Sequence[str] = ()
     baseline: str | None = None
     reference: str | None = None
+    metric: str | None = None  # in place of the return that `score` names
+    task_names: Sequence[Sequence[str]] = ()  # as `names`
+
+    @property
+    def scored(self) -> str:
+        return self.metric or ("eval/return" if self.score == "eval" else "final_return")
 
 
 @dataclass
@@ -35,6 +48,7 @@ class Result:
     scores: np.ndarray
     curves: list[Curve]
     iqm: stats.Estimate
+    runs: list[Record] = field(default_factory=list)  # those that count
 
     @property
     def few_seeds(self) -> bool:
@@ -44,16 +58,26 @@ class Result:
     def left_out(self) -> int:
         return len(self.group.runs) - len(self.scores)
 
-    def curve(self) -> tuple[np.ndarray, stats.Estimate] | None:
-        """The IQM over seeds, on the stretch of steps that every seed covers."""
-        if not all(curve.steps for curve in self.curves):
-            return None
-        steps = np.unique(np.concatenate([curve.steps for curve in self.curves]))
-        steps = steps[steps >= max(curve.steps[0] for curve in self.curves)]
-        steps = steps[steps <= min(curve.steps[-1] for curve in self.curves)]
-        steps = steps[thin(len(steps), CURVE_POINTS)]
-        returns = np.stack([np.interp(steps, c.steps, c.returns) for c in self.curves], axis=-1)
-        return (steps, stats.iqm([returns], resamples=1000)) if len(steps) else None
+    def curve(self) -> Band | None:
+        return band(self.curves)
+
+
+def aligned(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray] | None:
+    """The stretch of steps that every curve covers, and their values there as [step, curve]."""
+    if not all(curve.steps for curve in curves):
+        return None
+    steps = np.unique(np.concatenate([curve.steps for curve in curves]))
+    steps = steps[steps >= max(curve.steps[0] for curve in curves)]
+    steps = steps[steps <= min(curve.steps[-1] for curve in curves)]
+    steps = steps[thin(len(steps), CURVE_POINTS)]
+    values = np.stack([np.interp(steps, c.steps, c.returns) for c in curves], axis=-1)
+    return (steps, values) if len(steps) else None
+
+
+def band(curves: Sequence[Curve]) -> Band | None:
+    """The IQM over seeds at each step."""
+    both = aligned(curves)
+    return both and (both[0], stats.iqm([both[1]], resamples=1000))
 
 
 @dataclass
@@ -72,6 +96,15 @@ class Comparison:
         scored = {method for by_method in self.results.values() for method in by_method}
         in_order = sorted(self.groups, key=lambda group: _method_order(group, self.options))
         return list(dict.fromkeys(group.method for group in in_order if group.method in scored))
+
+    @property
+    def methods_by_settings(self) -> list[str]:
+        """An order that no name affects, so that a renamed method keeps its colour."""
+        groups = sorted(
+            self.groups,
+            key=lambda g: (not g.plain, g.family, natural_order(identity(g.settings))),
+        )
+        return list(dict.fromkeys(group.method for group in groups))
 
     def of(self, *methods: str) -> list[dict[str, Result]]:
         """The results of each task that has all these methods."""
@@ -92,59 +125,91 @@ def compare(records: list[Record], options: Options) -> Comparison:
             f"no run has a final score ({'; '.join(f'{n} × {why}' for why, n in reasons)}). "
             "Let the runs finish, or go on with `lirpg resume`."
         )
+    renamed = {group.by_keys: group.method for group in comparison.groups if group.by_keys}
+    baseline, reference = (renamed.get(n or "", n) for n in (options.baseline, options.reference))
+    options = comparison.options = replace(options, baseline=baseline, reference=reference)
     for option, name in (("--baseline", options.baseline), ("--reference", options.reference)):
         if name is not None and name not in (methods := comparison.methods):
             hint = suggest(name, methods) or f" The methods are: {'; '.join(methods[:20])}."
             raise UsageError(f"{option}: no method with a score is named {name}.{hint}")
+    for task, by_method in comparison.results.items():
+        groups = [result.group for result in by_method.values()]
+        comparison.warnings[:0] = fairness.different_lengths(task, groups)
+        if options.scored in RETURNS:
+            comparison.warnings[:0] = fairness.different_rewards(task, groups)
     _aggregate(comparison)
     _improvement(comparison)
     return comparison
 
 
+def check_metric(metric: str, records: list[Record]) -> None:
+    if any(metric in record.curves for record in records):
+        return
+    known = {name for record in records for name in record.curves}
+    folders = [Path(record.source) for record in records if Path(record.source).is_dir()]
+    for folder in folders[:: len(folders) // 20 + 1]:
+        with suppress(*UNREADABLE):
+            known |= read_metrics(folder).keys()
+    hint = "" if folders else " An export keeps other metrics only if --metric named them."
+    raise UsageError(
+        f"--metric: no run has {metric}.{suggest(metric, known)} "
+        f"They have: {', '.join(sorted(known))}.{hint}"
+    )
+
+
 def _named_groups(records: list[Record], options: Options) -> tuple[list[Group], list[str]]:
     flats = [complete(record.config) for record in records]
-    known = set().union(*flats)
     for key in options.task_keys:
-        check_key(key, known, "--task-key")
+        check_key(key, set().union(*flats), "--task-key")
     tasks = []
-    for flat in flats:
+    titles, labels = (
+        _labels(flats, options.task_names, "--task-name"),
+        _labels(flats, options.names, "--name"),
+    )
+    for flat, title in zip(flats, titles, strict=True):
         details = ", ".join(f"{k}={spell(flat[k])}" for k in options.task_keys if k in flat)
-        tasks.append(f"{flat['env.id']} ({details})" if details else flat["env.id"])
-    rules = []
-    for label, *words in options.names:
-        if not words or not label.strip():
-            raise UsageError("--name takes a label and then conditions: --name Ours algo=ppo.")
-        rules.append((label, parse_conditions(words, known, "--name")))
-    labels = [next((label for label, rule in rules if matches(f, rule)), None) for f in flats]
+        tasks.append(title or (f"{flat['env.id']} ({details})" if details else flat["env.id"]))
     groups, warnings = group_runs(records, tasks, labels)
-    unused = [label for label, _ in rules if label not in labels]
-    warnings += [f"No run took the name {label}." for label in unused]
+    for rules, taken in ((options.names, labels), (options.task_names, titles)):
+        warnings += [f"No run took the name {label}." for label, *_ in rules if label not in taken]
     name_groups(groups)
     groups.sort(key=lambda group: (natural_order(group.task), _method_order(group, options)))
     return groups, warnings
 
 
+def _labels(flats: list[dict], names: Sequence[Sequence[str]], option: str) -> list[str | None]:
+    """For each run, the first of the user's names whose conditions it meets."""
+    rules = []
+    for label, *words in names:
+        if not words or not label.strip():
+            raise UsageError(
+                f"{option} takes a label and then conditions: {option} LABEL KEY=VALUE."
+            )
+        rules.append((label, Conditions(words, set().union(*flats), option)))
+    return [next((label for label, rule in rules if rule.match(flat)), None) for flat in flats]
+
+
 def _method_order(group: Group, options: Options) -> tuple:
     """The user's names in the order given, then plain learners, then the rest."""
     labels = [label for label, *_ in options.names]
-    place = labels.index(group.family) if group.named else len(labels)
-    return place, group.settings["intrinsic.kind"] != "none", natural_order(group.method)
+    place = labels.index(group.label) if group.label else len(labels)
+    return place, not group.plain, natural_order(group.method)
 
 
 def _score(group: Group, comparison: Comparison) -> None:
-    evaluation = comparison.options.score == "eval"
+    metric = comparison.options.scored
+    noun = {"final_return": "final return", "eval/return": "evaluation return"}.get(metric, metric)
     title = f"{group.task}, {group.method}"
-    by_seed: dict[int, tuple[float, Curve]] = {}
+    by_seed: dict[int, Record] = {}
     for run in group.runs:
-        score = run.eval_return if evaluation else run.final_return
         if run.status != "finished":
-            reason = f"unfinished, {run.status}"
-        elif score is None:
-            reason = "no evaluation return" if evaluation else "no final return"
+            reason = STOPPED if run.status == "stopped" else f"unfinished, {run.status}"
+        elif run.score(metric) is None:
+            reason = f"no {noun}"
         elif run.seed in by_seed:  # a repeat is no new evidence, and would narrow the interval
             reason = "repeats a seed"
         else:
-            by_seed[run.seed] = score, run.eval_curve if evaluation else run.curve
+            by_seed[run.seed] = run
             continue
         comparison.left_out[run.source] = reason
         comparison.warnings.append(
@@ -158,14 +223,15 @@ def _score(group: Group, comparison: Comparison) -> None:
             f"Too few seeds: {title} has {counted(len(by_seed), 'seed')}, so {effect}. "
             f"Run at least {ENOUGH_SEEDS}."
         )
-    scores = np.array([score for score, _ in by_seed.values()])
-    result = Result(group, scores, [curve for _, curve in by_seed.values()], stats.iqm([scores]))
+    runs = list(by_seed.values())
+    scores = np.array([run.score(metric) for run in runs])
+    result = Result(group, scores, [run.curves[metric] for run in runs], stats.iqm([scores]), runs)
     comparison.results.setdefault(group.task, {})[group.method] = result
 
 
 def _improvement(comparison: Comparison) -> None:
     methods = comparison.methods
-    plain = {g.method for g in comparison.groups if g.settings["intrinsic.kind"] == "none"}
+    plain = {g.method for g in comparison.groups if g.plain}
     default = max(methods, key=lambda method: (method in plain, len(comparison.of(method))))
     baseline = comparison.baseline = comparison.options.baseline or default
     for method in methods:

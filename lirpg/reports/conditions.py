@@ -1,30 +1,45 @@
 """A run's config as dotted keys, and the KEY=VALUE conditions that pick runs by it."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from lirpg.config import Config, flatten, parse_overrides
-from lirpg.config.schema import Intrinsic
+from lirpg.config import Config, flatten, load_config, parse_overrides, settings
 from lirpg.errors import UsageError, suggest
-from lirpg.reports.records import Record
+from lirpg.reports.records import SB3, Record
 
-Conditions = dict[str, list[Any]]
+# Keys whose names the user chooses. A run that lacks one differs from a run that has it.
+OPEN_ENDED = ("env.kwargs.", "terms.")
+# A preset is still itself on another task, at another delay and for another length of time.
+FREE_OF_PRESET = ("env.id", "env.reward_delay", "total_steps")
 
 
 def complete(config: Mapping[str, Any]) -> dict[str, Any]:
     """Dotted keys. One that was added after the run was made gets today's default."""
     flat = flatten(config)
+    if flat.get("algo") == SB3:  # whose settings are not known
+        return {"intrinsic.kind": "none"} | flat
     return _defaults(flat.get("intrinsic.kind", "none")) | flat
 
 
 @cache
 def _defaults(kind: str) -> dict[str, Any]:
-    try:
-        intrinsic = Intrinsic.model_validate({"kind": kind})
-    except ValueError:  # a kind of another version
-        intrinsic = Intrinsic()
-    return flatten(Config().model_dump() | {"intrinsic": intrinsic.model_dump()})
+    config = Config()
+    with suppress(ValueError):  # a kind of another version
+        config.intrinsic = config.intrinsic.model_validate({"kind": kind})
+    return flatten(config.model_dump())
+
+
+def preset_settings(name: str) -> dict[str, Any]:
+    return settings(json.loads(load_config(name).model_dump_json()))
+
+
+def follows(own: Mapping[str, Any], preset: Mapping[str, Any], free: Iterable[str] = ()) -> bool:
+    """Whether a run's settings are a preset's, apart from the `free` keys."""
+    keys = {*own, *preset} - {*FREE_OF_PRESET, *free}
+    return all(own.get(key) == preset.get(key) for key in keys)
 
 
 def check_key(key: str, known: Collection[str], option: str) -> None:
@@ -33,30 +48,66 @@ def check_key(key: str, known: Collection[str], option: str) -> None:
         raise UsageError(f"{option}: no run has the key {key}.{hint}")
 
 
-def parse_conditions(words: Iterable[str], known: Collection[str], option: str) -> Conditions:
-    conditions: Conditions = {}
-    for word in words:
-        key, equals, _ = word.partition("=")
-        if not equals:
-            raise UsageError(f"{option} expected KEY=VALUE, not {word}. Paths go before options.")
-        check_key(key, known, option)
-        conditions.setdefault(key, []).append(parse_overrides([f"--{word}"])[key])
-    return conditions
+class Conditions:
+    """Every key has one of the values given for it, in any spelling that a config accepts."""
+
+    def __init__(self, words: Iterable[str], known: Collection[str], option: str) -> None:
+        self.values: dict[str, list[Any]] = {}
+        self._resolved: dict[str, Any] = {}
+        sections = {key[:i] for key in known for i, letter in enumerate(key) if letter == "."}
+        sections |= {prefix.rstrip(".") for prefix in OPEN_ENDED}
+        for word in words:
+            key, equals, text = word.partition("=")
+            if not equals:
+                raise UsageError(
+                    f"{option} expected KEY=VALUE, not {word}. Paths go before options."
+                )
+            check_key(key, {*known, *sections, "preset"}, option)
+            if key == "preset":
+                values: list[Any] = [preset_settings(text)]
+            else:  # the command line keeps quotes around a name, which YAML and Python take off
+                values = [parse_overrides([f"--{word}"])[key]]
+                if text == "~" or text.startswith(("'", '"')):
+                    values.append(None if text == "~" else text[1:-1])
+            self.values.setdefault(key, []).extend(values)
+
+    def match(self, flat: Mapping[str, Any]) -> bool:
+        given = self.values.items()
+        return all(any(self._has(flat, key, value) for value in values) for key, values in given)
+
+    def _has(self, flat: Mapping[str, Any], key: str, value: Any) -> bool:
+        if key == "preset":
+            return follows(settings(flat), value, free=self.values)
+        if key in flat:
+            return _same(flat[key], value) or _same(flat[key], self._resolve(flat, key, value))
+        if isinstance(value, Mapping) and value:
+            return all(self._has(flat, f"{key}.{name}", inner) for name, inner in value.items())
+        return value in (None, {}) and not any(name.startswith(f"{key}.") for name in flat)
+
+    def _resolve(self, flat: Mapping[str, Any], key: str, value: Any) -> Any:
+        """What the run's config would hold if it were given this value: `off` becomes false."""
+        if (asked := f"{key}={value!r}") not in self._resolved:
+            known = _defaults("none")
+            own = {k: v for k, v in flat.items() if k in known or k.startswith(OPEN_ENDED)}
+            try:
+                config = load_config(None, own | {key: value})
+            except UsageError:  # so it is not this run's value
+                return value
+            self._resolved[asked] = flatten(config.model_dump()).get(key, value)
+        return self._resolved[asked]
+
+
+def _same(stored: Any, given: Any) -> bool:
+    """Text matches in any letter case, and a tuple matches a list."""
+    if isinstance(stored, str) and isinstance(given, str):
+        return stored.lower() == given.lower()
+    return stored == json.loads(json.dumps(given, default=str, skipkeys=True))
 
 
 def select(records: list[Record], where: Sequence[str]) -> list[Record]:
     flats = [complete(record.config) for record in records]
-    conditions = parse_conditions(where, set().union(*flats), "--where")
-    chosen = [run for run, flat in zip(records, flats, strict=True) if matches(flat, conditions)]
+    conditions = Conditions(where, set().union(*flats), "--where")
+    chosen = [run for run, flat in zip(records, flats, strict=True) if conditions.match(flat)]
     if not chosen:
         raise UsageError(f"no run matches --where {' '.join(where)}. Check the values.")
     return chosen
-
-
-def matches(flat: Mapping[str, Any], conditions: Conditions) -> bool:
-    """Every key has one of the values given for it. Text matches in any letter case."""
-    return all(_folded(flat.get(key)) in map(_folded, values) for key, values in conditions.items())
-
-
-def _folded(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value

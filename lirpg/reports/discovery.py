@@ -1,19 +1,51 @@
 """Finding the runs under some paths."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lirpg.errors import UsageError
-from lirpg.reports.compact import is_compact, read_compact
+from lirpg.reports import monitor
+from lirpg.reports.compact import is_compact, salvage
 from lirpg.reports.records import Record, read_folder
 
 _RUN_FILES = {"config.yaml", "summary.json", "episodes.csv"}
 
 
-def find_runs(paths: Iterable[Path]) -> tuple[list[Record], list[str]]:
-    """Each run once, and a warning for each damaged folder, which must not stop the others."""
+def find_runs(paths: Iterable[Path], metrics: Sequence[str] = ()) -> tuple[list[Record], list[str]]:
+    """Each run once, and a warning for each one that cannot be read, which stops no other.
+
+    `metrics` are read from run folders as well as those that every record keeps.
+    """
+    records: list[Record] = []
+    problems: list[str] = []
+    monitors: list[Path] = []
+    configs: dict[bytes, dict] = {}
+    for place in _places(paths):
+        try:
+            if isinstance(place, OSError):
+                problems.append(f"cannot read {place.filename}: {place.strerror}.")
+            elif place.is_dir():
+                records.append(read_folder(place, configs, metrics))
+            elif place.name.endswith(monitor.SUFFIX):
+                monitors.append(place)
+            else:
+                records += salvage(place, problems)
+        except UsageError as error:
+            problems.append(str(error))
+    others, notes = monitor.read_monitors(monitors, {record.task for record in records})
+    warnings = [f"Left out: {problem}" for problem in problems] + notes
+    if not records + others:
+        reason = warnings[0].removeprefix("Left out: ") if warnings else "the file is empty."
+        raise UsageError(f"no run could be read: {reason}")
+    unique: dict[str, Record] = {}
+    for record in records + others:
+        first = unique.setdefault(record.fingerprint, record)
+        first.metrics = record.metrics | first.metrics  # an export may lack some of its folder's
+    return list(unique.values()), warnings
+
+
+def _places(paths: Iterable[Path]) -> Iterator[Path | OSError]:
     visited: set[Path] = set()
-    places: list[Path] = []
     for path in paths:
         try:
             if not path.exists():
@@ -21,42 +53,30 @@ def find_runs(paths: Iterable[Path]) -> tuple[list[Record], list[str]]:
             # Walked twice so that a path inside an earlier one does not count as empty.
             if path.is_dir() and next(_walk(path, set()), None) is None:
                 raise UsageError(f"{path} holds no runs. Name a folder of runs, or an export.")
-            places += _walk(path, visited) if path.is_dir() else [path]
+            yield from _walk(path, visited, named=True)
         except OSError as error:
-            raise UsageError(f"cannot read {error.filename}: {error.strerror}.") from error
-
-    records: list[Record] = []
-    damaged: list[str] = []
-    configs: dict[bytes, dict] = {}
-    for place in places:
-        if not place.is_dir():
-            records += read_compact(place)
-            continue
-        try:
-            records.append(read_folder(place, configs))
-        except UsageError as error:
-            damaged.append(str(error))
-    if not records:
-        raise UsageError(f"no run could be read: {damaged[0] if damaged else 'the file is empty.'}")
-    unique: dict[str, Record] = {}
-    for record in records:
-        unique.setdefault(record.fingerprint, record)
-    return list(unique.values()), [f"Left out: {problem}" for problem in damaged]
+            yield error
 
 
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Run folders and compact files. Links are followed, each folder once."""
-    if (real := folder.resolve()) in visited:
+def _walk(path: Path, visited: set[Path], named: bool = False) -> Iterator[Path | OSError]:
+    """Run folders, files of runs, and what kept us from looking. Links are followed once."""
+    try:
+        if not path.exists() or (real := path.resolve()) in visited:
+            return
+        if not path.is_dir():
+            if named or is_compact(path) or (path.name.endswith(monitor.SUFFIX) and path.is_file()):
+                visited.add(real)
+                yield path
+            return
+        visited.add(real)
+        entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
+    except OSError as error:
+        yield error
         return
-    visited.add(real)
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
     names = {entry.name for entry in entries}
     # A run that lost a file is reported and not passed over. So is a sweep's that never began.
     if len(_RUN_FILES & names) >= 2 or names == {"output.log"}:
-        yield folder
+        yield path
         return
     for entry in entries:
-        if entry.is_dir():
-            yield from _walk(entry, visited)
-        elif is_compact(entry):
-            yield entry
+        yield from _walk(entry, visited)

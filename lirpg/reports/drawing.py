@@ -3,8 +3,9 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -12,7 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from lirpg.reports.tables import printable
+from lirpg.errors import UsageError
+from lirpg.reports.tables import Table, printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without the faint yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
@@ -36,8 +38,32 @@ _STYLE: dict[str, Any] = {
 }
 
 
-def file_names(figures: Iterable[str]) -> list[str]:
-    return [f"{name}.{extension}" for name in figures for extension in FORMATS]
+@dataclass(frozen=True)
+class Look:
+    """What a user may set of every figure. Sizes are in inches."""
+
+    width: float | None = None
+    height: float | None = None
+    title: str | None = None
+
+    def figure(self, width: float, height: float) -> Figure:
+        """An empty figure, of this size where the user has set none."""
+        width = self.width or width
+        title = label(self.title or "", int(width * 11))
+        figure = Figure(figsize=(width, self.height or height + 0.2 * len(title.splitlines())))
+        if title:
+            figure.suptitle(title)
+        return figure
+
+
+class Plot(NamedTuple):
+    draw: Callable[[], Figure]
+    data: Table  # the numbers that it shows
+
+
+def plot_files(plots: Mapping[str, Plot]) -> dict[str, bytes]:
+    data = {f"{name}.csv": plot.data.csv().encode() for name, plot in plots.items()}
+    return render({name: plot.draw for name, plot in plots.items()}) | data
 
 
 def render(drawers: Mapping[str, Callable[[], Figure]]) -> dict[str, bytes]:
@@ -45,9 +71,16 @@ def render(drawers: Mapping[str, Callable[[], Figure]]) -> dict[str, bytes]:
     files = {}
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("error", "constrained_layout not applied")
         for name, draw in drawers.items():
             figure = draw()
-            _fix_layout(figure)
+            try:
+                _fix_layout(figure)
+            except UserWarning:
+                size = "{:g} × {:g}".format(*figure.get_size_inches())
+                raise UsageError(
+                    f"the figure {name} does not fit in {size} inches. Set a larger --size."
+                ) from None
             for extension in FORMATS:
                 buffer = io.BytesIO()
                 undated = {"CreationDate": None} if extension == "pdf" else None

@@ -6,19 +6,29 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lirpg.config import settings
-from lirpg.reports.conditions import complete
-from lirpg.reports.records import Record
+from lirpg.config import flatten, settings
+from lirpg.reports.conditions import OPEN_ENDED, complete
+from lirpg.reports.family import family, term_names
+from lirpg.reports.records import SB3, Record
+
+_KNOWN = complete({})
 
 
 @dataclass
 class Group:
     task: str
-    family: str  # the learner and the reward, or the name that the user gave
+    family: str  # the learner and the rewards
     settings: dict[str, Any]
-    named: bool  # by the user
+    label: str | None  # the name that the user gave
     runs: list[Record] = field(default_factory=list)
-    method: str = ""  # the family, and what tells this group from the others
+    method: str = ""  # the label or family, and what tells this group from the others
+    by_keys: str = ""  # that name, where a preset's has taken its place
+
+    @property
+    def plain(self) -> bool:
+        """One of our learners, on the environment's reward alone."""
+        own = self.settings
+        return own["intrinsic.kind"] == "none" and own["algo"] != SB3 and not term_names(own)
 
 
 def identity(value: Any) -> str:
@@ -34,40 +44,69 @@ def group_runs(
     records: Sequence[Record], tasks: Sequence[str], labels: Sequence[str | None]
 ) -> tuple[list[Group], list[str]]:
     """Groups with their runs in order of seed, and warnings. `labels` are the user's names."""
-    chosen = [settings(complete(record.config)) for record in records]
-    warnings = _drop_keys_of_other_versions(chosen)
-    groups: dict[tuple[str, str | None, str], Group] = {}
-    for record, task, label, own in zip(records, tasks, labels, chosen, strict=True):
-        new = Group(task, label or _family(own), own, named=label is not None)
-        groups.setdefault((task, label, identity(own)), new).runs.append(record)
+    flats = [complete(record.config) for record in records]
+    chosen, families = [settings(flat) for flat in flats], [family(flat) for flat in flats]
+    warnings = _drop_keys_of_other_versions(chosen, families)
+    warnings += _add_versions(records, chosen)
+    groups: dict[tuple[str | None, ...], Group] = {}
+    for record, task, label, own, kin in zip(records, tasks, labels, chosen, families, strict=True):
+        new = Group(task, kin, own, label)
+        groups.setdefault((task, label, kin, identity(own)), new).runs.append(record)
     for group in groups.values():
         group.runs.sort(key=lambda run: run.seed)
+        older = [run for run in group.runs if run.code is None]
+        if older and (recorded := {name for run in group.runs for name in _versions(run)}):
+            warnings.append(
+                f"Assumed the same: {older[0].source} is too old to record the version of "
+                f"{', '.join(sorted(name for _, name in recorded))}, and is pooled with newer runs."
+            )
     return list(groups.values()), warnings
 
 
-def _family(own: dict[str, Any]) -> str:
-    algo, kind = own["algo"].upper(), own["intrinsic.kind"]
-    words = {"lirpg": "LIRPG", "rnd": "RND", "constant": "constant bonus", "count": "count bonus"}
-    return algo if kind == "none" else f"{algo} + {words.get(kind, kind)}"
-
-
-def _drop_keys_of_other_versions(chosen: list[dict[str, Any]]) -> list[str]:
+def _drop_keys_of_other_versions(chosen: list[dict[str, Any]], families: list[str]) -> list[str]:
     """An unknown key has no default to fill in. It splits runs only if it takes two values."""
-    known = complete({})
     comparable = defaultdict(list)
-    for own in chosen:
-        comparable[_family(own)].append(own)
+    for own, kin in zip(chosen, families, strict=True):
+        comparable[kin].append(own)
     assumed = set()
-    for family in comparable.values():
-        for key in {key for own in family for key in own if key not in known}:
-            values = [identity(own[key]) for own in family if key in own]
-            if len(set(values)) == 1 and not key.startswith("env.kwargs."):
-                assumed |= {f"{key}={values[0]}"} if len(values) < len(family) else set()
-                for own in family:
+    for members in comparable.values():
+        for key in {key for own in members for key in own if key not in _KNOWN}:
+            values = [identity(own[key]) for own in members if key in own]
+            if len(set(values)) == 1 and not key.startswith(OPEN_ENDED):
+                assumed |= {f"{key}={values[0]}"} if len(values) < len(members) else set()
+                for own in members:
                     own.pop(key, None)
     return [
         f"Only some runs have {setting}, a key of another version. It was taken to change nothing."
         for setting in sorted(assumed)
+    ]
+
+
+def _versions(run: Record) -> dict[tuple[str, str], str]:
+    """The hashes of what a config only names, by a key for the hash and by that name."""
+    hashes: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for code in (run.code, *(leg.code for leg in run.legs)):  # it may change at a resume
+        for module, digest in (code or {}).items():
+            hashes[f"code.{module}", module][digest[:7]] = None
+    if run.lender:
+        paths = [str(v) for k, v in flatten(run.config).items() if k.endswith(".load_from") and v]
+        hashes["lender", ", ".join(paths)][run.lender[:7]] = None
+    return {name: "+".join(digests) for name, digests in hashes.items()}
+
+
+def _add_versions(records: Sequence[Record], chosen: list[dict[str, Any]]) -> list[str]:
+    """Where one name stood for different things, the hash becomes one more setting."""
+    versions, seen = [_versions(run) for run in records], defaultdict(set)
+    for name, version in (item for of_run in versions for item in of_run.items()):
+        seen[name].add(version)
+    changed = [name for name, all in seen.items() if len(all) > 1 or "+" in min(all)]
+    for own, of_run in zip(chosen, versions, strict=True):
+        own |= {key: of_run[key, name] for key, name in changed if (key, name) in of_run}
+    return [
+        f"Different {'lenders' if key == 'lender' else 'code'}: {name} changed while these runs "
+        f"were made ({key} is {' or '.join(sorted(seen[key, name]))}). "
+        "Each version is a method of its own."
+        for key, name in changed
     ]
 
 
@@ -79,17 +118,25 @@ def differing_keys(groups: Iterable[Group], within: str = "task") -> list[str]:
     for group in groups:
         for key in keys:
             if applies(key, group):
-                # Each kind of reward has its own weights, and its name already says which it is.
-                kind = group.settings["intrinsic.kind"] if key.startswith("intrinsic.") else ""
-                seen[key, getattr(group, within), kind].add(value_id(key, group))
+                seen[key, getattr(group, within), peers(key, group)].add(value_id(key, group))
     differing = {key for (key, _, _), values in seen.items() if len(values) > 1}
     return [key for key in keys if key in differing]
 
 
+def peers(key: str, group: Group) -> str:
+    """Equal for the groups among which a key's values are compared, and empty if that is all.
+
+    Each kind of reward has settings of its own, and a group's name already says which it has.
+    """
+    if key.startswith("terms.") or key == "meta.frozen":
+        return group.label or group.family
+    return group.settings["intrinsic.kind"] if key.startswith("intrinsic.") else ""
+
+
 def applies(key: str, group: Group) -> bool:
     """Whether the group's learner and reward read this key, or would if it were set."""
-    probe = {name: group.settings[name] for name in ("algo", "intrinsic.kind")}
-    return key in group.settings or key in settings({key: 0} | probe)
+    own = group.settings
+    return key in own or (own["algo"] != SB3 and key not in _KNOWN)
 
 
 def value_id(key: str, group: Group) -> str | None:

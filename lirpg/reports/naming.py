@@ -1,15 +1,18 @@
 """Readable names for groups, such as `PPO + LIRPG (meta.lr=0.0003)`."""
 
-import json
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from lirpg.reports.grouping import Group, differing_keys, identity, value_id
+from lirpg.config import presets
+from lirpg.reports.conditions import FREE_OF_PRESET, follows, preset_settings
+from lirpg.reports.grouping import Group, differing_keys, identity, peers, value_id
 
 _MOST_KEYS = 3  # beyond this, a name keeps only the keys that it needs
-_NEVER_HIDDEN = ("env.reward_delay", "total_steps")  # a comparison across these is no fair one
+# A comparison across these is no fair one.
+_NEVER_HIDDEN = ("env.reward_delay", "total_steps", "env.reward_from", "code.", "lender")
 
 
 def name_groups(groups: Sequence[Group]) -> None:
@@ -20,7 +23,7 @@ def name_groups(groups: Sequence[Group]) -> None:
     """
     pools = defaultdict(list)
     for group in groups:
-        pools[group.family if group.named else None].append(group)
+        pools[group.label].append(group)
     for label, pool in pools.items():
         keys = differing_keys(pool)
         if label is None:
@@ -28,28 +31,58 @@ def name_groups(groups: Sequence[Group]) -> None:
         elif len({group.settings["intrinsic.kind"] for group in pool}) > 1:
             keys = list(dict.fromkeys(["intrinsic.kind", *keys]))
         _name_pool(pool, keys if len(keys) <= _MOST_KEYS else _needed(keys, pool))
+        if label is None and set(keys) - set(FREE_OF_PRESET):
+            _name_after_presets(pool, [key for key in keys if key in FREE_OF_PRESET])
     taken: Counter[tuple[str, str]] = Counter()
-    for group in sorted(groups, key=lambda group: (not group.named, identity(group.settings))):
+    for group in sorted(groups, key=lambda group: (not group.label, identity(group.settings))):
         taken[group.task, group.method] += 1
         if (count := taken[group.task, group.method]) > 1:  # a user's name is an automatic one too
             group.method += f" #{count}"
 
 
-def _name_pool(pool: list[Group], keys: list[str]) -> None:
+def _name_pool(pool: list[Group], keys: list[str], heads: Sequence[str] = ()) -> None:
+    """Each name is a head, by default the label or family, and then the values of the keys."""
     shown = {key: _spellings([g.settings[key] for g in pool if key in g.settings]) for key in keys}
     # One kind of reward varying its weight is no reason to lengthen the names of the others.
-    by_kind = {
-        kind: differing_keys(g for g in pool if g.settings["intrinsic.kind"] == kind)
-        for kind in {group.settings["intrinsic.kind"] for group in pool}
-    }
-    for group in pool:
-        varied = [*by_kind[group.settings["intrinsic.kind"]], "intrinsic.kind"]
+    values = defaultdict(set)
+    for group, key in itertools.product(pool, keys):
+        values[key, group.task, peers(key, group)].add(value_id(key, group))
+    varied = {(key, among) for (key, _, among), seen in values.items() if len(seen) > 1}
+    for group, head in zip(pool, heads or [g.label or g.family for g in pool], strict=True):
         details = [
-            f"{key}={shown[key][identity(group.settings[key])]}"
+            f"{key.removeprefix('terms.')}={shown[key][identity(group.settings[key])]}"
             for key in keys
-            if key in group.settings and (key in varied or not key.startswith("intrinsic."))
+            if key in group.settings
+            and (
+                key == "intrinsic.kind"
+                or not (among := peers(key, group))
+                or (key, among) in varied
+            )
         ]
-        group.method = f"{group.family} ({', '.join(details)})" if details else group.family
+        group.method = f"{head} ({', '.join(details)})" if details else head
+
+
+def _name_after_presets(pool: list[Group], keys: list[str]) -> None:
+    """Where presets are compared with each other, their names say more than their keys do."""
+    known = {name: preset_settings(name) for name in presets()}
+    found = []
+    for group in (group for group in pool if group.method != group.family):
+        fitting = [name for name, preset in known.items() if follows(group.settings, preset)]
+        # Some presets differ only in the task, the delay or the length.
+        own = group.settings.items()
+        if fitting:
+            found.append((group, max(fitting, key=lambda n: sum(known[n][k] == v for k, v in own))))
+    # Groups with the same settings are one method on every task, so they take one name.
+    heads: dict[str, str] = {}
+    names = [heads.setdefault(_recipe(known[name]), name) for _, name in found]
+    if len(heads) > 1:
+        for group, _ in found:
+            group.by_keys = group.method
+        _name_pool([group for group, _ in found], keys, names)
+
+
+def _recipe(preset: dict[str, Any]) -> str:
+    return identity({key: value for key, value in preset.items() if key not in FREE_OF_PRESET})
 
 
 def _needed(keys: list[str], pool: list[Group]) -> list[str]:
@@ -57,9 +90,10 @@ def _needed(keys: list[str], pool: list[Group]) -> list[str]:
     ids = {key: [value_id(key, group) for group in pool] for key in keys}
 
     def count(some: list[str]) -> int:
-        return len(set(zip([g.family for g in pool], *(ids[key] for key in some), strict=True)))
+        heads = [group.label or group.family for group in pool]
+        return len(set(zip(heads, *(ids[key] for key in some), strict=True)))
 
-    chosen = [key for key in keys if key in _NEVER_HIDDEN]
+    chosen = [key for key in keys if key.startswith(_NEVER_HIDDEN)]
     while count(chosen) < count(keys):
         chosen.append(max(keys, key=lambda key: count([*chosen, key])))
     return [key for key in keys if key in chosen]
@@ -68,19 +102,39 @@ def _needed(keys: list[str], pool: list[Group]) -> list[str]:
 def _spellings(values: list[Any]) -> dict[str, str]:
     """The shortest spelling, from three digits up, that keeps the values apart."""
     distinct = {identity(value): value for value in values}
-    for digits in range(3, 18):
-        spelled = {name: spell(value, digits) for name, value in distinct.items()}
+    for modules, digits in itertools.product((False, True), range(3, 18)):
+        spelled = {name: spell(value, digits, modules) for name, value in distinct.items()}
         if len(set(spelled.values())) == len(distinct):
             return spelled
     return {name: name for name in distinct}
 
 
-def spell(value: Any, digits: int = 12) -> str:
-    if isinstance(value, float):
-        return (
-            str(int(value)) if value.is_integer() and abs(value) < 1e15 else f"{value:.{digits}g}"
-        )
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def spell(value: Any, digits: int = 12, modules: bool = True) -> str:
+    """As a person would write it. Without `modules`, a wrapper goes by its class's name alone."""
+
+    def inner(item: Any) -> str:
+        return spell(item, digits, modules)
+
+    match value:
+        case float() if value.is_integer() and abs(value) < 1e15:
+            return str(int(value))
+        case float():
+            return f"{value:.{digits}g}"
+        case {"name": str(name), "kwargs": dict(kwargs)}:
+            return (name if modules else name.rpartition(":")[2]) + (
+                inner(kwargs) if kwargs else ""
+            )
+        case None:
+            return "null"
+        case []:
+            return "none"
+        case [{"name": _, "kwargs": _}, *_]:
+            return "+".join(map(inner, value))
+        case list():
+            return f"[{', '.join(map(inner, value))}]"
+        case dict():
+            return f"({', '.join(f'{key}={inner(item)}' for key, item in value.items())})"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def natural_order(name: str) -> list[tuple[float, str]]:

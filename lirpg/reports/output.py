@@ -1,49 +1,88 @@
-"""Writing a command's files into a folder, without harming what else is there."""
+"""Writing a command's files into a folder, without harming what else is there.
 
+The page ends with the hash of every file that was written with it. Only a file that still has
+that hash is ever replaced or removed.
+"""
+
+import hashlib
 import os
-from collections.abc import Collection, Mapping
+import re
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from lirpg.errors import UsageError
 from lirpg.reports.page import signature
 
 INDEX = "index.html"
+_ENTRY = re.compile(rb"<!-- sha256 ([0-9a-f]{64}) (\w+\.\w+) -->\n")
+# Pages of version 0.1.0 list no files, but each of their sections came with these.
+_BY_HEADING = {
+    "Learning curves": "curves.png curves.pdf runs.csv",
+    "Final scores": "scores.png scores.pdf results.csv results.md results.tex",
+    "Probability of improvement": "improvement.png improvement.pdf improvement.md improvement.tex",
+    "Across tasks": "aggregate.png aggregate.pdf aggregate.md aggregate.tex",
+    "Along an episode": "episode.png episode.pdf episode.csv",
+    "What it depends on": "sensitivity.png sensitivity.pdf sensitivity.csv",
+    "Over training": "drift.png drift.pdf drift.csv",
+    "Over the states": "heatmap.png heatmap.pdf",
+}
 
 
 class OutputFolder:
     """Checked when it is made, so that a bad --out is refused before the work is done."""
 
-    def __init__(self, path: Path, command: str, names: Collection[str]) -> None:
-        self.path, self.names = path, [INDEX, *names]
+    def __init__(self, path: Path, command: str) -> None:
+        self.path, self.command = path, command
         try:
             nearest = next(p for p in [path, *path.absolute().parents] if p.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
                 raise UsageError(f"--out: {nearest} is not a folder that can be written to.")
-            in_the_way = [name for name in self.names if (path / name).exists()]
-            ours = INDEX in in_the_way and signature(command).encode() in self._start_of_index()
+            self._refuse_to_replace({INDEX: b""}, self._ours())
         except OSError as error:
             raise UsageError(f"--out: cannot use {path}: {error.strerror}.") from error
-        if in_the_way and not ours:
-            raise UsageError(
-                f"{path / in_the_way[0]} exists, and `lirpg {command}` did not write it. "
-                "Choose another --out, or move that file."
-            )
 
     def write(self, files: Mapping[str, str | bytes]) -> Path:
-        """Replace the earlier output. A figure that no longer applies must not stay behind."""
-        assert files.keys() <= set(self.names)
+        """Replace the earlier output, once all of the new one is on the disk."""
+        new = {name: c.encode() if isinstance(c, str) else c for name, c in files.items()}
+        listing = "".join(f"<!-- sha256 {_hash(data)} {name} -->\n" for name, data in new.items())
+        new[INDEX] = new.pop(INDEX) + listing.encode()  # last, since it vouches for the rest
         try:
+            ours = self._ours()
+            self._refuse_to_replace(new, ours)
             self.path.mkdir(parents=True, exist_ok=True)
-            for name in self.names:  # the page first, because it marks the rest as ours
-                if (content := files.get(name)) is None:
-                    (self.path / name).unlink(missing_ok=True)
-                else:
-                    data = content.encode() if isinstance(content, str) else content
-                    (self.path / name).write_bytes(data)
+            with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.path) as draft:
+                for name, data in new.items():
+                    Path(draft, name).write_bytes(data)
+                for name in new:
+                    Path(draft, name).replace(self.path / name)
+            for name in ours - new.keys():  # a figure that no longer applies must not stay behind
+                (self.path / name).unlink()
         except OSError as error:
             raise UsageError(f"cannot write in {self.path}: {error.strerror}.") from error
         return self.path / INDEX
 
-    def _start_of_index(self) -> bytes:
-        with (self.path / INDEX).open("rb") as file:
-            return file.read(1000)
+    def _refuse_to_replace(self, new: Mapping[str, bytes], ours: set[str]) -> None:
+        for name, data in new.items():
+            if name not in ours and os.path.lexists(self.path / name) and self._read(name) != data:
+                raise UsageError(
+                    f"{self.path / name} exists, and is not as `lirpg {self.command}` wrote it. "
+                    "Choose another --out, or move that file."
+                )
+
+    def _ours(self) -> set[str]:
+        page = self._read(INDEX) or b""
+        if signature(self.command).encode() not in page[:1000]:
+            return set()
+        if not (listed := {name.decode(): hash.decode() for hash, name in _ENTRY.findall(page)}):
+            names = [n for h, n in _BY_HEADING.items() if f"<h2>{h}</h2>".encode() in page]
+            return {INDEX, *(n for n in " ".join(names).split() if (self.path / n).is_file())}
+        contents = {name: self._read(name) for name in listed} | {INDEX: _ENTRY.sub(b"", page)}
+        return {name for name, data in contents.items() if data and _hash(data) == listed.get(name)}
+
+    def _read(self, name: str) -> bytes | None:
+        return (self.path / name).read_bytes() if (self.path / name).is_file() else None
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

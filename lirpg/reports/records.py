@@ -3,20 +3,35 @@
 import json
 import math
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from lirpg.config import flatten, read_yaml
 from lirpg.errors import UsageError, describe
-from lirpg.runs.folder import FORMAT_VERSION
+from lirpg.reports.logs import Series, read_episodes, read_metrics
+from lirpg.runs.folder import FORMAT_VERSION, RunFolder
+from lirpg.runs.identity import damage
 
 CURVE_POINTS = 100
 WINDOW = 100  # episodes, as in final_return, so that a curve ends at the score in the table
+METRIC_POINTS = 50
+TERM_METRICS = r"terms/[^\"]+/(?:weight|share)"
+KEPT_METRICS = rf"(?:eval/)?(?:success_rate|info/[^\"]+)|{TERM_METRICS}"
+SB3 = "sb3"  # the `algo` of a run that was read from Stable-Baselines3's monitor files
+_NOT_FACTS = ("format", "format_version", "settings", "config_hash")  # the config says as much
+UNREADABLE = (OSError, ValueError, TypeError, KeyError, ArithmeticError, RecursionError)
 
 
 class Curve(BaseModel):
@@ -36,9 +51,27 @@ class Curve(BaseModel):
         kept = finite[thin(len(finite), CURVE_POINTS)]
         return cls(steps=steps[kept].tolist(), returns=[float(f"{r:.5g}") for r in returns[kept]])
 
+    @classmethod
+    def of_metric(cls, series: Series) -> Self:
+        """Smaller still, since a run has many. The last value is a score, so it stays exact."""
+        steps, values = (part[np.isfinite(series[1])] for part in series)
+        kept = thin(len(steps), METRIC_POINTS if len(np.unique(values)) > 1 else 2)
+        rounded = [float(f"{value:.4g}") for value in values[kept[:-1]]]
+        return cls(steps=steps[kept].tolist(), returns=rounded + values[-1:].tolist())
+
+
+class Leg(BaseModel):
+    """A stretch of a run, from its start or from a resume."""
+
+    model_config = ConfigDict(extra="allow")
+
+    code: dict[str, str] | None = None
+
 
 class Record(BaseModel):
     """One run. The config is plain data, so that runs of other versions open too."""
+
+    model_config = ConfigDict(extra="allow")  # the rest of the summary
 
     status: str
     steps: int = 0
@@ -48,9 +81,13 @@ class Record(BaseModel):
     git_commit: str | None = None
     compiled: bool | None = None
     versions: dict[str, Any] | None = None
+    code: dict[str, str] | None = None  # a hash of each of the user's modules
+    lender: str | None = None  # a hash of the reward that `intrinsic.load_from` lent
+    legs: list[Leg] = []
     config: dict[str, Any]
     curve: Curve = Curve()
     eval_curve: Curve = Curve()
+    metrics: dict[str, Curve] = {}
     source: str = Field(default="", exclude=True)  # a path on one machine, so never exported
 
     @field_validator("final_return", "eval_return", "wall_seconds")
@@ -66,8 +103,46 @@ class Record(BaseModel):
             raise ValueError("expected a run's config, with an env.id and a whole seed")
         if not all(isinstance(flat.get(key, ""), str) for key in ("algo", "intrinsic.kind")):
             raise ValueError("expected algo and intrinsic.kind to be words")
+        if not isinstance(flat.get("total_steps", 0), int | float):
+            raise ValueError("expected total_steps to be a number")
         config = {key: value for key, value in config.items() if key != "run_dir"}
         return json.loads(json.dumps(config, default=str))
+
+    @field_serializer("metrics")
+    def _as_tables(self, metrics: dict[str, Curve]) -> list[dict[str, list]]:
+        """Metrics that were logged at the same steps share one list of them."""
+        tables: dict[tuple[int, ...], dict[str, list]] = {}
+        for name, curve in metrics.items():
+            tables.setdefault(tuple(curve.steps), {"step": curve.steps})[name] = curve.returns
+        return list(tables.values())
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _from_tables(cls, tables: Any) -> Any:
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            return tables
+        columns = [(name, table) for table in tables for name in table if name != "step"]
+        return {name: {"steps": t.get("step"), "returns": t[name]} for name, t in columns}
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """Every metric that the record holds, by the name under which it is logged."""
+        return self.metrics | {"final_return": self.curve, "eval/return": self.eval_curve}
+
+    def score(self, metric: str) -> float | None:
+        """The value of a metric at the end of the run."""
+        last = {name: curve.returns[-1] for name, curve in self.metrics.items() if curve.returns}
+        return (last | {"final_return": self.final_return, "eval/return": self.eval_return}).get(
+            metric
+        )
+
+    @property
+    def task(self) -> str:
+        return flatten(self.config)["env.id"]
+
+    @property
+    def planned_steps(self) -> int:
+        return self.config.get("total_steps", self.steps)
 
     @property
     def seed(self) -> int:
@@ -82,7 +157,8 @@ class Record(BaseModel):
 
 def make_record(data: dict[str, Any], source: str) -> Record:
     try:
-        return Record.model_validate(data | {"source": source})
+        facts = {key: data[key] for key in data if key not in _NOT_FACTS}
+        return Record.model_validate(facts | {"source": source})
     except ValidationError as error:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ")
@@ -103,8 +179,10 @@ def thin(length: int, most: int) -> np.ndarray:
     return np.linspace(0, length - 1, min(length, most)).round().astype(int)
 
 
-def read_folder(folder: Path, parsed: dict[bytes, dict[str, Any]]) -> Record:
-    """`parsed` remembers configs from one call to the next."""
+def read_folder(
+    folder: Path, parsed: dict[bytes, dict[str, Any]], metrics: Sequence[str] = ()
+) -> Record:
+    """`parsed` remembers configs from one call to the next. `metrics` add to those always kept."""
     name = "config.yaml"
     try:
         config = _read_config(folder / name, parsed)
@@ -113,11 +191,15 @@ def read_folder(folder: Path, parsed: dict[bytes, dict[str, Any]]) -> Record:
         if not isinstance(summary, dict):
             raise ValueError("expected a JSON object")
         check_version(summary, FORMAT_VERSION, str(folder))
-        record = make_record(summary | {"config": config}, str(folder))
+        record = make_record(summary | {"config": config, "metrics": {}}, str(folder))
         name = "episodes.csv"
-        record.curve = learning_curve(*_read_episodes(folder / name), record.steps)
+        record.curve = learning_curve(*read_episodes(folder), record.steps)
         name = "metrics.jsonl"
-        steps, returns = read_metric(folder, "eval/return")
+        logged = read_metrics(
+            folder, "|".join(["eval/return", KEPT_METRICS, *map(re.escape, metrics)])
+        )
+        steps, returns = logged.pop("eval/return", (np.zeros(0, int), np.zeros(0)))
+        record.metrics = {metric: Curve.of_metric(series) for metric, series in logged.items()}
         # The closing evaluation of a run may be in its summary alone.
         if (
             record.status == "finished"
@@ -126,11 +208,14 @@ def read_folder(folder: Path, parsed: dict[bytes, dict[str, Any]]) -> Record:
         ):
             steps, returns = np.append(steps, record.steps), np.append(returns, record.eval_return)
         record.eval_curve = Curve.of(steps, returns)
+        # Summaries that record no legs record nothing to check the other files against.
+        if record.legs and (why := damage(RunFolder(folder))):
+            raise UsageError(f"{folder} is damaged: {why.rstrip('.')}.")
     except UsageError:
         raise
     except FileNotFoundError:
         raise UsageError(f"{folder} has no {name}. Did the run start?") from None
-    except (OSError, ValueError, TypeError, KeyError) as error:
+    except UNREADABLE as error:
         raise UsageError(f"cannot read {folder / name} ({describe(error)}).") from error
     return record
 
@@ -150,30 +235,3 @@ def learning_curve(ends: np.ndarray, returns: np.ndarray, steps: int) -> Curve:
     counts = np.searchsorted(ends, grid, side="right")
     means = [returns[max(0, n - WINDOW) : n].mean() for n in counts[counts > 0]]
     return Curve.of(grid[counts > 0], np.array(means))
-
-
-def read_metric(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The steps at which a metric was logged, and its values."""
-    rows = [(row["step"], row[name]) for row in _rows_with(folder / "metrics.jsonl", name)]
-    steps, values = np.array(rows, dtype=float).reshape(-1, 2).T
-    return steps.astype(int), values
-
-
-def _rows_with(path: Path, name: str) -> Iterator[dict[str, Any]]:
-    if path.exists():
-        for line in _whole_lines(path):
-            # Parsing only the lines that matter saves seconds over a thousand runs.
-            if f'"{name}"' in line and (row := json.loads(line)).get(name) is not None:
-                yield row
-
-
-def _read_episodes(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    with warnings.catch_warnings(action="ignore"):  # numpy warns of a file with no rows
-        table = np.loadtxt(_whole_lines(path)[1:], delimiter=",", usecols=(0, 1), ndmin=2)
-    ends, returns = table[np.argsort(table[:, 0], kind="stable")].T
-    return ends, returns
-
-
-def _whole_lines(path: Path) -> list[str]:
-    """A killed run may have been cut off in the middle of its last line."""
-    return path.read_text(encoding="utf-8-sig").split("\n")[:-1]

@@ -1,30 +1,29 @@
 """A comparison as files: the page, the figures and the tables."""
 
-from lirpg.reports import page, report_tables
+from lirpg.reports import page, report_tables, terms
 from lirpg.reports.comparison import Comparison, counted
-from lirpg.reports.drawing import file_names
+from lirpg.reports.drawing import Look, plot_files
 from lirpg.reports.output import INDEX
-from lirpg.reports.report_figures import FIGURES, MOST_TASKS, draw_figures, shown_methods
+from lirpg.reports.panels import MOST_PANELS
+from lirpg.reports.report_figures import arms, report_plots, shown_methods
 from lirpg.reports.tables import Table
 
-_TABLES = ("results", "improvement", "aggregate")
-FILES = (
-    "results.csv",
-    "runs.csv",
-    *(f"{name}.{extension}" for name in _TABLES for extension in ("md", "tex")),
-    *file_names(FIGURES),
-)
+_SCORES = {
+    "final_return": "the mean return of its last 100 episodes",
+    "eval/return": "the evaluation return",
+}
 
 
-def report_files(comparison: Comparison) -> dict[str, str | bytes]:
+def report_files(comparison: Comparison, look: Look) -> dict[str, str | bytes]:
     tables = {
         "results": report_tables.scores_table(comparison),
         "improvement": report_tables.improvement_table(comparison),
         "aggregate": report_tables.aggregate_table(comparison),
+        "terms": terms.terms_table(arms(comparison)),
     }
-    figures = draw_figures(comparison)
+    figures = plot_files(report_plots(comparison, look))
     files: dict[str, str | bytes] = {
-        INDEX: _page(comparison, tables, figures),
+        INDEX: _page(comparison, tables, figures, look.title or "lirpg report"),
         "results.csv": report_tables.results_table(comparison).csv(),
         "runs.csv": report_tables.runs_table(comparison).csv(),
     }
@@ -34,14 +33,16 @@ def report_files(comparison: Comparison) -> dict[str, str | bytes]:
     return files | figures
 
 
-def _page(comparison: Comparison, tables: dict[str, Table], figures: dict[str, bytes]) -> str:
+def _page(
+    comparison: Comparison, tables: dict[str, Table], figures: dict[str, bytes], title: str
+) -> str:
     def section(heading: str, caption: str, figure: str, table: str = "") -> str:
         png = figures.get(f"{figure}.png")
         image = page.image(png, heading) if png else ""
         return page.section(heading, caption, image, tables[table].html() if table else "")
 
-    evaluation = comparison.options.score == "eval"
-    score = "the evaluation return" if evaluation else "the mean return of its last 100 episodes"
+    metric = comparison.options.scored
+    score = _SCORES.get(metric, f"the last {metric} that it logged, and higher counts as better")
     parts = [
         page.element("p", _overview(comparison)),
         page.warning_box(comparison.warnings),
@@ -74,6 +75,12 @@ def _page(comparison: Comparison, tables: dict[str, Table], figures: dict[str, b
             "The IQM pools all tasks, and its interval resamples seeds within each task."
         )
         parts.append(section("Across tasks", caption, "aggregate", "aggregate"))
+    if tables["terms"].rows:
+        heading, caption = terms.SECTIONS["weights"]
+        parts.append(section(heading, f"{caption} Lines are IQMs over seeds.", "weights", "terms"))
+    if "shares.png" in figures:
+        heading, caption = terms.SECTIONS["shares"]
+        parts.append(section(heading, f"{caption} These are means over seeds.", "shares"))
     settings = report_tables.settings_table(comparison)
     parts.append(
         page.section(
@@ -84,7 +91,7 @@ def _page(comparison: Comparison, tables: dict[str, Table], figures: dict[str, b
             else "",
         )
     )
-    return page.page("report", "lirpg report", parts)
+    return page.page("report", title, parts)
 
 
 def _overview(comparison: Comparison) -> str:
@@ -96,6 +103,6 @@ def _overview(comparison: Comparison) -> str:
     )
     if shown < methods:
         text += f" Figures show the baseline and the best {shown - 1}; tables show all."
-    if len(comparison.results) > MOST_TASKS:
-        text += f" Figures show the first {MOST_TASKS} tasks; choose others with --where."
+    if len(comparison.results) > MOST_PANELS:
+        text += f" Figures show the first {MOST_PANELS} tasks; choose others with --where."
     return text

@@ -48,8 +48,9 @@ class Table:
     def latex(self) -> str:
         head, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in self._text())
         columns = "".join("r" if i in self.numeric else "l" for i in range(len(self.header)))
-        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline"]
-        return "\n".join([*lines, r"\end{tabular}", ""])
+        lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{columns}}}"]
+        lines += [r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
+        return "\n".join(lines)
 
     def html(self) -> str:
         def line(tag: str, row: list[str]) -> str:

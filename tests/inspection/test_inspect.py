@@ -1,11 +1,14 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import lirpg
 from lirpg.cli import main
+from lirpg.inspection.inspection import inspect_agent, reward_plots
 from lirpg.reports.discovery import find_runs
+from lirpg.reports.drawing import Look
 from tests.reports.synthetic import read_csv
 
 TINY = {
@@ -74,7 +77,35 @@ def test_a_constant_bonus_depends_on_nothing(tmp_path, capsys):
     assert main(["inspect", str(run), f"--out={tmp_path}/out"]) == 0
     assert "the same on every step" in capsys.readouterr().out
     assert column(tmp_path / "out/sensitivity.csv", "rms_change").tolist() == [0] * 4
-    assert not (tmp_path / "out/heatmap.png").exists()
+    drawn = {path.stem for path in tmp_path.glob("out/*.png")}
+    assert not drawn & {"heatmap", "sensitivity", "drift"}
+
+
+def test_dimensions_take_the_users_names(car, tmp_path, capsys):
+    arguments = ["inspect", str(car[0]), f"--out={tmp_path}", "--episodes=1"]
+    for names, says in (("x", "needs 2, not 1"), ("x,x", "named x"), ("x,", "commas between")):
+        assert main([*arguments, f"--obs-names={names}"]) == 2
+        assert says in capsys.readouterr().err
+    assert main([*arguments, "--obs-names=place, speed", "--action-names=push"]) == 0
+    named, plain = (read_csv(out / "sensitivity.csv") for out in (tmp_path, car[1]))
+    assert [row["feature"] for row in named] == ["place", "speed", "push"]
+    assert [row["rms_change"] for row in named] == [row["rms_change"] for row in plain]
+    assert list(read_csv(tmp_path / "heatmap.csv")[0]) == ["place", "speed", "reward"]
+
+
+def test_panels_that_say_nothing_are_left_out(car):
+    plots, _ = reward_plots(inspect_agent(lirpg.load(car[0]), 1), {}, Look())
+    assert [axes.get_ylabel() for axes in plots["episode"].draw().axes] == ["Learned", "Paid"]
+    assert not any("Correlation" in axes.get_title() for axes in plots["drift"].draw().axes)
+
+
+def test_a_run_whose_config_was_edited_is_damaged(car, tmp_path, capsys):
+    config = shutil.copytree(car[0], tmp_path / "run") / "config.yaml"
+    config.write_text(config.read_text().replace("reward_delay: 20", "reward_delay: 1"))
+    (_,), (warning,) = find_runs([car[0], config.parent])
+    assert "is damaged" in warning and "env.reward_delay" in warning
+    assert main(["inspect", str(config.parent), f"--out={tmp_path}/out"]) == 2
+    assert "env.reward_delay" in capsys.readouterr().err
 
 
 def test_bad_input(tmp_path, capsys):

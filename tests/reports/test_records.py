@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from pathlib import Path
@@ -55,6 +56,31 @@ def test_a_damaged_folder_is_named_and_stops_no_other(tmp_path, name, content, s
     records, (warning,) = find_runs([tmp_path])
     assert [record.final_return for record in records] == [1]
     assert str(bad) in warning and says in warning
+
+
+@pytest.mark.parametrize("method", ["iterdir", "read_bytes"])
+def test_an_unreadable_folder_is_named_and_stops_no_other(tmp_path, monkeypatch, method):
+    _, bad = write_seeds(tmp_path, [1, 2])
+    original = getattr(Path, method)
+
+    def refuse(path):  # since root, as in a container, may read whatever the permissions say
+        if path.is_relative_to(bad):
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return original(path)
+
+    monkeypatch.setattr(Path, method, refuse)
+    for paths in ([tmp_path], sorted(tmp_path.iterdir())):
+        (record,), (warning,) = find_runs(paths)
+        assert record.seed == 0 and str(bad) in warning and "Permission denied" in warning
+
+
+def test_a_damaged_line_of_an_export_is_named_and_stops_no_other(tmp_path):
+    write_seeds(tmp_path / "runs", [1, 2, 3])
+    export(runs(tmp_path / "runs"), path := tmp_path / "runs.jsonl")
+    first, second, third = path.read_text().splitlines()
+    path.write_text("\n".join([first, second[:200], third]))
+    records, (warning,) = find_runs([path])
+    assert [run.seed for run in records] == [0, 2] and "runs.jsonl:2" in warning
 
 
 def test_a_sweeps_run_that_failed_before_its_first_step_is_named(tmp_path):

@@ -104,10 +104,11 @@ def test_names_stay_text_in_figures(report, figure):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_tables_compile_with_no_package(report, tmp_path):
+def test_the_latex_tables_compile_with_booktabs_alone(report, tmp_path):
     tables = "\n\n".join(path.read_text() for path in report.glob("*.tex"))
     (tmp_path / "t.tex").write_text(
-        rf"\documentclass{{article}}\pdfpagewidth=40cm\begin{{document}}{tables}\end{{document}}"
+        r"\documentclass{article}\usepackage{booktabs}"
+        rf"\pdfpagewidth=40cm\begin{{document}}{tables}\end{{document}}"
     )
     subprocess.run(["pdflatex", "-halt-on-error", "t"], cwd=tmp_path, check=True, input=b"")
     assert "%</script>" in pdf_text(tmp_path / "t.pdf")
