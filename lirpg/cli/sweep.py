@@ -1,28 +1,31 @@
 """Run a wandb sweep file with no server, here or on Slurm.
 
-Run it again to skip the finished runs and resume the rest. It exits 1 if a run failed.
+Run it again to skip the finished runs and resume the rest. It exits 1 if a run failed,
+or is no longer the point that it was made for.
 """
 
 import argparse
 import difflib
 import os
-import shlex
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lirpg import streams
 from lirpg.cli.arguments import count
 from lirpg.config import parse_overrides
 from lirpg.config.overrides import KEYS
 from lirpg.errors import UsageError
 
 if TYPE_CHECKING:
-    from lirpg.sweeps.driver import Keeper, Launcher, Plan
-    from lirpg.sweeps.trial import Trial
+    from lirpg.sweeps.driver import Keeper, Launcher
+    from lirpg.sweeps.plan import Plan
+    from lirpg.sweeps.sweep_file import Sweep
 
 _RESOURCES = ("partition", "time", "cpus", "gpus", "mem", "sbatch")
 _OPTIONS = [
-    f"--{name}" for name in ("out", "export", "workers", "launcher", "dry-run", *_RESOURCES)
+    f"--{name}"
+    for name in ("out", "export", "count", "workers", "launcher", "dry-run", *_RESOURCES)
 ]
 
 
@@ -38,11 +41,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.jsonl",
         help="add each finished run to this file, and skip the runs that it holds",
     )
+    add("--count", type=count, metavar="N", help="the most runs to make, earlier ones included")
     add(
         "--workers",
         type=count,
         metavar="N",
-        help="runs at a time; default: 1, and on Slurm all of them (4 for bayes)",
+        help="runs at a time; default: 1, and on Slurm all of them (4 where results matter)",
     )
     add("--launcher", type=str.lower, choices=("local", "slurm"), default="local")
     add("--dry-run", action="store_true", help="check and list the runs, and start none")
@@ -60,21 +64,25 @@ def run(args: argparse.Namespace) -> int:
     from lirpg.sweeps.sweep_file import load_sweep
 
     _refuse_misspelt_options(args.settings)
-    sweep = load_sweep(args.file, parse_overrides(args.settings))
+    sweep = load_sweep(args.file, parse_overrides(args.settings), args.count)
     if not args.out and not args.dry_run:
         raise UsageError("--out=DIR is missing. It names the folder that holds the runs.")
     out = Path(os.path.abspath(os.path.expanduser(args.out or "runs")))
-    launcher = _launcher(args, out, sweep.method)
+    launcher = _launcher(args, out, sweep)
     plan = driver.make_plan(sweep, out)
     keep = _keeper(plan, args.export)
     driver.check(plan, launcher)
     if args.dry_run:
         _print_plan(plan)
         return 0
-    with driver.claim(out):
-        failed = driver.execute(plan, launcher, keep)
-    _print_results(plan, failed, args.export or args.out)
-    return 1 if failed else 0
+    with streams.forgiving(), driver.claim(out):
+        tally = driver.execute(plan, launcher, keep)
+        # A grid's best single run is only its luckiest seed.
+        for line in tally.lines(len(plan.trials), sweep.method != "grid", args.export or args.out):
+            print(line)
+    if tally.interruption:
+        raise tally.interruption
+    return 1 if tally.having("failed", "different") else 0
 
 
 def _refuse_misspelt_options(words: list[str]) -> None:
@@ -84,14 +92,15 @@ def _refuse_misspelt_options(words: list[str]) -> None:
             raise UsageError(f"unknown option {name}. Did you mean {near[0]}?")
 
 
-def _launcher(args: argparse.Namespace, out: Path, method: str) -> "Launcher":
+def _launcher(args: argparse.Namespace, out: Path, sweep: "Sweep") -> "Launcher":
     from lirpg.sweeps.local import LocalLauncher
     from lirpg.sweeps.slurm import MAX_ARRAY, Resources, SlurmLauncher
 
     given = {name: value for name in _RESOURCES if (value := getattr(args, name)) is not None}
     if args.launcher == "slurm":
         # A search that starts all its runs at once has no results to learn from.
-        workers = args.workers or (4 if method == "bayes" else MAX_ARRAY)
+        known = sweep.method == "grid" or (sweep.method == "random" and sweep.run_cap)
+        workers = args.workers or (MAX_ARRAY if known and sweep.objective.target is None else 4)
         launcher = SlurmLauncher(out, workers, Resources(**given))
         if not args.dry_run:
             launcher.connect()
@@ -103,6 +112,7 @@ def _launcher(args: argparse.Namespace, out: Path, method: str) -> "Launcher":
 
 def _keeper(plan: "Plan", export: str | None) -> "Keeper":
     if export is None:
+        plan.recall({})
         return lambda trials: None
     from lirpg.reports import sweep_export
 
@@ -112,22 +122,17 @@ def _keeper(plan: "Plan", export: str | None) -> "Keeper":
 
 
 def _print_plan(plan: "Plan") -> None:
+    from lirpg.sweeps.tally import differences
+
     width = max((len(trial.name) for trial in plan.trials), default=0)
     for trial in plan.trials:
-        print(f"{trial.summary().get('status', 'new'):<11}  {trial.name:<{width}}  {trial.label}")
+        print(f"{trial.status():<11}  {trial.name:<{width}}  {trial.label}")
+    for line in differences(plan.trials):
+        print(line)
+    varied = ", ".join(plan.sweep.varied)
+    if plan.size is None:
+        print(f"Runs until it is stopped, to be chosen over {varied}. Nothing was started.")
+        return
     later = plan.size - len(plan.trials)
-    note = f", {later} of them to be chosen over {', '.join(plan.sweep.varied)}" if later else ""
+    note = f", {later} of them to be chosen over {varied}" if later else ""
     print(f"{plan.size} runs{note}. Nothing was started.")
-
-
-def _print_results(plan: "Plan", failed: "list[Trial]", out: str) -> None:
-    sweep, total = plan.sweep, len(plan.trials)
-    print(f"{total - len(failed)} of {total} runs finished.")
-    for trial in failed:
-        print(f"Failed: {trial.label} (see {trial.log})")
-    scored = [(s, t.label) for t in plan.trials if (s := t.score(sweep.metric)) is not None]
-    if scored and sweep.method != "grid":  # a grid's best single run is only its luckiest seed
-        score, label = (max if sweep.maximize else min)(scored)
-        print(f"Best {sweep.metric}: {score:.1f}, at {label}")
-    if len(failed) < total:
-        print(f"To compare them: lirpg report {shlex.quote(out)} --out=report")

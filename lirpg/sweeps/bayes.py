@@ -5,6 +5,7 @@ rebuilt from them for each proposal, so a search that was killed needs no repair
 """
 
 import json
+import math
 import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 from lirpg.errors import UsageError, describe, notify, require
 from lirpg.runs.folder import replacing
+from lirpg.sweeps.difference import compared
 from lirpg.sweeps.search import PATIENCE, draw
 from lirpg.sweeps.sweep_file import Sweep
 from lirpg.sweeps.trial import Trial, make_trial
@@ -32,6 +34,7 @@ class BayesianSearch:
         )
         self._points: list[dict[str, Any]] = []
         self._used_up = False
+        self._scores: dict[str, float] = {}  # most metrics take a whole log to read
         self.trials: list[Trial] = []
         if self._file.exists():
             self._load()
@@ -51,18 +54,9 @@ class BayesianSearch:
             values[key] = listed[place] if listed else parameter.quantile(place)
         return make_trial(self._sweep, values, self._out)
 
-    def probes(self) -> list[Trial]:
-        """Every choice, and both ends of every range, with the other parameters held still."""
-        places = {
-            key: getattr(axis, "choices", (0.5, 0.001, 0.999)) for key, axis in self._space.items()
-        }
-        centre = {key: options[0] for key, options in places.items()}
-        moves = [{key: place} for key, options in places.items() for place in options[1:]]
-        return [self._trial(centre | move) for move in [{}, *moves]]
-
     def propose(self, running: Collection[str]) -> Trial | None:
         """A new run, or None when the search is over. `running` names the runs with no result."""
-        if self._used_up or len(self.trials) >= (self._sweep.run_cap or 0):
+        if self._used_up or len(self.trials) >= (self._sweep.run_cap or math.inf):
             return None
         study, taken = self._study(running), {trial.name for trial in self.trials}
         for attempt in range(PATIENCE):
@@ -75,11 +69,11 @@ class BayesianSearch:
                 continue
             if trial.name not in taken:
                 self._points.append(point)
-                self.trials.append(trial)
+                self.trials.append(compared(trial))
                 self._save()
-                return trial
+                return self.trials[-1]
         self._used_up = True
-        notify(f"found only {len(taken)} different runs, so the search stops short of run_cap")
+        notify(f"found only {len(taken)} different runs, so the search ends there")
         return None
 
     def _study(self, running: Collection[str]) -> Any:
@@ -87,24 +81,38 @@ class BayesianSearch:
         with warnings.catch_warnings(action="ignore"):  # Optuna 4 calls constant_liar experimental
             sampler = optuna.samplers.TPESampler(
                 seed=len(self.trials),
-                n_startup_trials=min(10, max(2, (sweep.run_cap or 0) // 3)),
+                n_startup_trials=min(10, max(2, (sweep.run_cap or 30) // 3)),
                 constant_liar=True,  # keeps parallel workers apart
             )
         study = optuna.create_study(
-            sampler=sampler, direction="maximize" if sweep.maximize else "minimize"
+            sampler=sampler, direction="maximize" if sweep.objective.maximize else "minimize"
         )
-        worst = float("-inf" if sweep.maximize else "inf")
         for point, trial in zip(self._points, self.trials, strict=True):
-            score = trial.score(sweep.metric)
+            if trial.difference:  # its score says nothing of the point
+                continue
             result = (
                 {"state": optuna.trial.TrialState.RUNNING}
                 if trial.name in running
-                else {"value": worst if score is None else score}  # steer away from failures
+                else {"value": self._score(trial)}
             )
             study.add_trial(
                 optuna.trial.create_trial(params=point, distributions=self._space, **result)
             )
         return study
+
+    def _score(self, trial: Trial) -> float:
+        """By default a failed run ranks last, which steers the search away from it."""
+        objective = self._sweep.objective
+        if trial.name in self._scores:
+            return self._scores[trial.name]
+        score = trial.score(objective.name)
+        if score is None and objective.impute != "worst":
+            values = trial.history(objective.name).values()
+            values = values[-1:] if objective.impute == "latest" else values
+            score = (max if objective.maximize else min)(values, default=None)
+        if score is None:
+            return -math.inf if objective.maximize else math.inf
+        return self._scores.setdefault(trial.name, score)
 
     def _save(self) -> None:
         state = {

@@ -1,49 +1,89 @@
 """A sweep file's `command`. It is read for its preset and settings, and never executed."""
 
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lirpg.config import parse_overrides
-from lirpg.errors import UsageError
+from lirpg.errors import UsageError, notify
+from lirpg.sweeps.faults import Faults
 
 EXAMPLE = 'command: ["${env}", "${interpreter}", -m, lirpg, train, PRESET, "${args}"]'
-_ARGS = ("${args}", "${args_no_equals}")
-_LAUNCH = re.compile(r"(\$\{env\} )?((\$\{interpreter\}|python[\d.]*) (-u )?-m )?lirpg")
+_DEFAULT = ["${env}", "${interpreter}", "${program}", "${args}"]  # wandb's
+_READ_BY_TRAIN = ("${args}", "${args_no_equals}")
+_ARGS = (
+    *_READ_BY_TRAIN,
+    *("${args_no_hyphens}", "${args_no_boolean_flags}", "${args_json}", "${args_json_file}"),
+    *("${args_append_hydra}", "${args_override_hydra}"),
+)
+_OURS = re.compile(r"(.*[/\\])?lirpg(\.exe|[/\\]__main__\.py)?")
+_PYTHON = re.compile(r"\$\{(env|interpreter)\}|(.*[/\\])?(env|python[\d.]*(\.exe)?)|-[um]")
 
 
 @dataclass(frozen=True)
 class Command:
-    source: str | None  # a preset or a config file
-    before: dict[str, Any]  # settings that a parameter replaces, since the last one given wins
-    after: dict[str, Any]
+    source: str | None = None  # a preset or a config file
+    # A parameter replaces the settings before it, since the last one given wins.
+    before: dict[str, Any] = field(default_factory=dict)
+    after: dict[str, Any] = field(default_factory=dict)
 
 
-def parse_command(command: Any, program: Any) -> Command:
-    if command is None:
-        if program is not None:
-            raise UsageError(f"program is not supported without a command. Write {EXAMPLE}")
-        return Command(None, {}, {})
-    if not isinstance(command, list):
+def parse_command(command: Any, program: Any, faults: Faults) -> Command:
+    if command is None and program is None:
+        return Command()
+    if command is None and not _OURS.fullmatch(str(program)):
+        raise UsageError(f"program is not supported unless it is lirpg. Write {EXAMPLE}")
+    if not isinstance(command := command or _DEFAULT, list):
         raise UsageError(f"command must be a list of words. Write {EXAMPLE}")
-    words = [str(program if word == "${program}" else word) for word in command]
-    start = words.index("train") if "train" in words else 0
-    if not _LAUNCH.fullmatch(" ".join(words[:start])):
-        raise UsageError(f"only `lirpg train` is supported as the command. Write {EXAMPLE}")
-    words = words[start + 1 :]
-    for word in words:
-        if "${" in word and word not in _ARGS:
-            raise UsageError(f"{word} is not supported in command. Write {EXAMPLE}")
-    if sum(word in _ARGS for word in words) != 1:
+    words = [_expand(str(program if word == "${program}" else word), faults) for word in command]
+    words = _after_launch(words)
+    for word in [word for word in words if "${" in word and word not in _ARGS]:
+        faults.add(f"{word} is not supported in command. Write {EXAMPLE}")
+        words.remove(word)
+    if len(macros := [word for word in words if word in _ARGS]) != 1:
         raise UsageError(f"command needs ${{args}} once, to pass the parameters. Write {EXAMPLE}")
-    source = _pop_source(words)
-    split = next(index for index, word in enumerate(words) if word in _ARGS)
-    return Command(source, parse_overrides(words[:split]), parse_overrides(words[split + 1 :]))
+    if macros[0] not in _READ_BY_TRAIN:
+        notify(f"{macros[0]} counts as ${{args}} here. For `wandb agent`, write ${{args}}")
+    source: str | None = None
+    parts: list[list[str]] = [[]]  # the words before the parameters, and those after
+    for previous, word in zip(["", *words], words, strict=False):
+        is_value = previous.startswith("--") and "=" not in previous
+        if word in _ARGS:
+            if is_value and "json" in word:  # the flag that takes the JSON, whatever its name
+                parts[-1].pop()
+            parts.append([])
+        elif is_value or word.startswith("-"):
+            parts[-1].append(word)
+        elif "=" in word and not os.path.exists(word):  # as Hydra takes settings
+            parts[-1].append(f"--{word.lstrip('+')}")
+        elif source is None:
+            source = word
+        else:
+            parts[-1].append(word)
+    return Command(source, *map(parse_overrides, parts))
 
 
-def _pop_source(words: list[str]) -> str | None:
-    for index, word in enumerate(words):
-        is_value = index > 0 and words[index - 1].startswith("--") and "=" not in words[index - 1]
-        if not (word.startswith("-") or word in _ARGS or is_value):
-            return words.pop(index)
-    return None
+def _expand(word: str, faults: Faults) -> str:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            faults.add(f"command reads the variable {match[1]}, which is not set. Export it.")
+        return os.environ.get(match[1], match[1])
+
+    return re.sub(r"\$\{envvar:(\w+)\}", value, word)
+
+
+def _after_launch(words: list[str]) -> list[str]:
+    """The arguments of `lirpg train`, whatever starts it: `uv run`, `conda run -n lirpg`, …"""
+    for end in range(1, len(words)):
+        if _OURS.fullmatch(words[end - 1]) and words[end] in ("train", *_ARGS):
+            if skipped := [word for word in words[: end - 1] if not _PYTHON.fullmatch(word)]:
+                notify(
+                    f"the command's `{' '.join(skipped)}` is left out: "
+                    "the runs use this Python and this environment"
+                )
+            if words[end] == "train":
+                return words[end + 1 :]
+            notify(f"the command counts as `lirpg train` here. For `wandb agent`, write {EXAMPLE}")
+            return words[end:]
+    raise UsageError(f"only `lirpg train` is supported as the command. Write {EXAMPLE}")

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from typing import Self
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
 from rich.table import Column
 
 from lirpg.errors import notify
@@ -14,13 +21,13 @@ MAX_BARS = 12
 
 
 class Display:
-    def __init__(self, metric: str, done: int, total: int) -> None:
+    def __init__(self, metric: str, done: int, total: int | None) -> None:
         self._metric, self._done, self._total = metric, done, total
         console = Console(stderr=True)
         self._bars = Progress(
             TextColumn("{task.description}", markup=False, table_column=Column(ratio=3)),
             BarColumn(bar_width=None, table_column=Column(ratio=1)),
-            TextColumn("{task.completed:,}/{task.total:,}"),
+            MofNCompleteColumn(),
             TimeElapsedColumn(),
             console=console,
             expand=True,
@@ -50,10 +57,19 @@ class Display:
                 self._tasks[name] = self._bars.add_task(trial.label, total=trial.config.total_steps)
             self._bars.update(self._tasks[name], completed=trial.summary().get("steps", 0))
 
-    def ended(self, trial: Trial, problem: str | None) -> None:
+    def ended(self, trial: Trial, problem: str) -> None:
+        """`problem` is shown if the run failed."""
         self._done += 1
         self._bars.update(self._all, completed=self._done)
-        score = trial.score(self._metric)
-        result = f"{self._metric} {'unknown' if score is None else format(score, '.1f')}"
-        outcome = f"FAILED {trial.label}: {problem}" if problem else f"{trial.label}: {result}"
-        notify(f"[{self._done}/{self._total}] {outcome}")
+        result = f"{self._metric} {rounded(trial.score(self._metric))}"
+        outcome = {
+            "finished": f"{trial.label}: {result}",
+            "stopped": f"stopped {trial.label} at step {trial.summary().get('steps')}: {result}",
+            "different": f"DIFFERENT {trial.label}: {trial.difference}",
+        }.get(trial.status(), f"FAILED {trial.label}: {problem}")
+        notify(f"[{self._done}/{self._total or '?'}] {outcome}")
+
+
+def rounded(score: float | None) -> str:
+    """A return needs one decimal, and a rate or a loss more."""
+    return "unknown" if score is None else format(score, ".1f" if abs(score) >= 5 else ".3g")

@@ -22,6 +22,16 @@ class Distribution:
     name: str
     quantile: Callable[[float], Any]
     grid: Sequence[Any] | None = None  # the values that a grid visits, if it can
+    choices: Sequence[Any] | None = None  # the values, where the file lists them
+
+    def probes(self, in_grid: bool = False) -> Sequence[Any]:
+        """The values to check before a sweep starts: every choice, or a range's middle and ends."""
+        if self.choices:
+            return self.choices
+        if in_grid and self.grid:
+            return [self.grid[0], self.grid[-1]]
+        places = [0.5] if "normal" in self.name else [0.5, 0.001, 0.999]  # it has no ends
+        return [self.quantile(u) for u in places]
 
 
 def _uniform(u: float, low: float, high: float) -> float:
@@ -75,6 +85,8 @@ def parse_distribution(spec: Any) -> Distribution:
         raise UsageError(f"write {{{key}: {spec}}}, or give a distribution.")
     given = dict(spec)
     name = str(given.pop("distribution", None) or _implied(given)).strip().lower()
+    if name == "categorical" and "probabilities" in given:
+        name = "categorical_w_probabilities"
     if name in _LISTED:
         _expect(name, given, dict.fromkeys(_LISTED[name]))
         return _listed(name, given)
@@ -98,12 +110,10 @@ def _implied(given: Mapping[str, Any]) -> str:
 
 
 def _expect(name: str, given: Mapping[str, Any], defaults: Mapping[str, int | None]) -> None:
-    for key in given:
-        if key not in defaults:
-            raise UsageError(f"{name} takes {' and '.join(defaults)}, not {key}.")
-    for key, default in defaults.items():
-        if default is None and key not in given:
-            raise UsageError(f"{name} needs {key}.")
+    if extra := [str(key) for key in given if key not in defaults]:
+        raise UsageError(f"{name} takes {' and '.join(defaults)}, not {' or '.join(extra)}.")
+    if missing := [key for key, value in defaults.items() if value is None and key not in given]:
+        raise UsageError(f"{name} needs {' and '.join(missing)}.")
 
 
 def _listed(name: str, given: Mapping[str, Any]) -> Distribution:
@@ -113,7 +123,7 @@ def _listed(name: str, given: Mapping[str, Any]) -> Distribution:
     weights = given.get("probabilities", [1 / len(values)] * len(values))
     if not isinstance(weights, list) or len(weights) != len(values):
         raise UsageError(f"probabilities must be a list of {len(values)}, one for each value.")
-    weights = [_number("each probability", weight) for weight in weights]
+    weights = [parse_number("each probability", weight) for weight in weights]
     if min(weights) < 0 or not math.isclose(sum(weights), 1, abs_tol=1e-6):
         raise UsageError("probabilities must sum to 1, and none can be negative.")
     edges = list(itertools.accumulate(weights))
@@ -121,7 +131,7 @@ def _listed(name: str, given: Mapping[str, Any]) -> Distribution:
     def quantile(u: float) -> Any:
         return values[bisect.bisect_right(edges, u * edges[-1])]
 
-    return Distribution(name, quantile, None if "probabilities" in given else values)
+    return Distribution(name, quantile, None if "probabilities" in given else values, values)
 
 
 def _numeric(name: str, given: Mapping[str, Any]) -> Distribution:
@@ -129,7 +139,7 @@ def _numeric(name: str, given: Mapping[str, Any]) -> Distribution:
     if name in _QUANTISED:
         defaults = {**defaults, "q": 1}
     _expect(name, given, defaults)
-    numbers = {key: _number(key, given.get(key, default)) for key, default in defaults.items()}
+    numbers = {key: parse_number(key, given.get(key, default)) for key, default in defaults.items()}
     _check_ranges(name, numbers)
     step = numbers.pop("q", None)
     first, second = numbers.values()
@@ -138,8 +148,8 @@ def _numeric(name: str, given: Mapping[str, Any]) -> Distribution:
         first, second = int(first), int(second)
         grid = range(first, second + 1)
     elif name == "q_uniform" and step and (steps := (second - first) / step) <= MAX_RUNS:
-        # As in wandb, this grid stops short of max.
-        grid = [_tidy(first + i * step) for i in range(max(1, math.ceil(_tidy(steps))))]
+        # The length of np.arange, as in wandb: it reaches max only where rounding lets it.
+        grid = [_tidy(first + i * step) for i in range(max(1, math.ceil(steps)))]
 
     def quantile(u: float) -> float:
         value = function(u, first, second)
@@ -177,7 +187,7 @@ def unquoted(value: Any) -> Any:
     return value
 
 
-def _number(key: str, value: Any) -> float:
+def parse_number(key: str, value: Any) -> float:
     value = unquoted(value)
     if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e300:
         raise UsageError(f"{key} must be a finite number, such as 0.001, not {value!r}.")

@@ -1,26 +1,33 @@
 """Running a sweep: check every point, then keep the launcher busy until each run has ended."""
 
+import math
 import os
 import signal
+import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
 from lirpg.config import group_name
-from lirpg.errors import Interrupted, RunError, UsageError, notify
+from lirpg.errors import STOP_SIGNALS, Interrupted, RunError, UsageError, notify
 from lirpg.runs.folder import RunFolder
 from lirpg.sweeps import search
 from lirpg.sweeps.bayes import BayesianSearch
 from lirpg.sweeps.display import Display
+from lirpg.sweeps.hyperband import name_rivals
+from lirpg.sweeps.plan import Plan
 from lirpg.sweeps.sweep_file import Sweep
+from lirpg.sweeps.tally import Tally
 from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import interrupt
 
 Keeper = Callable[[Sequence[Trial]], None]  # is shown every run that may have finished
+_FAILURES = 5  # at the start of a search with no end, which would otherwise fill the disk
+_ECHO_SECONDS = 0.1  # `uv run` and `timeout` pass on a Ctrl-C that we also get directly
 
 
 class Launcher(Protocol):
@@ -39,18 +46,6 @@ class Launcher(Protocol):
         """Leave off early, and say how to go on."""
 
 
-@dataclass
-class Plan:
-    sweep: Sweep
-    out: Path
-    trials: list[Trial]  # a Bayesian search adds to them as it goes
-    bayes: BayesianSearch | None = None
-
-    @property
-    def size(self) -> int:
-        return max(len(self.trials), (self.sweep.run_cap or 0) if self.bayes else 0)
-
-
 def make_plan(sweep: Sweep, out: Path) -> Plan:
     """Resolve every config that can be known. This writes nothing, and does not import torch."""
     existing = next(path for path in (out, *out.parents) if os.path.lexists(path))
@@ -58,23 +53,37 @@ def make_plan(sweep: Sweep, out: Path) -> Plan:
         raise UsageError(f"{existing} is not a folder. Use another --out.")
     if existing == out and RunFolder(out).holds_run():
         raise UsageError(f"{out} is the folder of one run. Use another --out.")
+    plan = Plan(sweep, out)
     if sweep.method == "grid":
-        return Plan(sweep, out, search.grid(sweep, out))
-    if sweep.method == "random":
-        return Plan(sweep, out, list(search.sample(sweep, out)))
-    bayes = BayesianSearch(sweep, out)
-    bayes.probes()
-    return Plan(sweep, out, bayes.trials, bayes)
+        plan.trials = search.grid(sweep, out)
+    elif sweep.method == "bayes":
+        plan.probes, plan.bayes = search.probes(sweep, out), BayesianSearch(sweep, out)
+        plan.trials = plan.bayes.trials
+    else:
+        probes, draws = search.probes(sweep, out), search.sample(sweep, out)
+        if sweep.run_cap:
+            plan.trials = list(draws)
+        else:
+            plan.probes, plan.draws = probes, draws
+    return plan
 
 
 def check(plan: Plan, launcher: Launcher) -> None:
     """Build the environment and networks of each setting that has still to be run."""
-    trials = [trial for trial in plan.trials if not trial.finished()]
-    if plan.bayes and len(plan.trials) < plan.size:
-        trials += plan.bayes.probes()
+    trials = [trial for trial in plan.trials if not (trial.done() or trial.difference)]
+    if len(plan.trials) != plan.size:
+        trials += plan.probes
     distinct = {(group_name(t.config.model_dump()), t.config.device): t for t in trials}
     if distinct:
         launcher.check(list(distinct.values()))
+    if (rule := plan.sweep.hyperband) and trials:
+        key = "eval_every" if rule.metric.startswith("eval/") else "log_every"
+        most = max(math.ceil(t.config.total_steps / getattr(t.config, key)) for t in trials)
+        if most <= rule.brackets[0]:
+            notify(
+                f"early_terminate will stop nothing: its first bracket is {rule.brackets[0]}, and "
+                f"a run logs {rule.metric} at most {most} times. Lower the bracket, or {key}"
+            )
 
 
 @contextmanager
@@ -94,50 +103,83 @@ def claim(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def execute(plan: Plan, launcher: Launcher, keep: Keeper) -> list[Trial]:
-    """Run what is not finished, and return the runs that failed."""
+def execute(plan: Plan, launcher: Launcher, keep: Keeper) -> Tally:
+    """Run what is not done."""
     keep(plan.trials)
-    todo = [trial for trial in plan.trials if not trial.finished()]
-    done = len(plan.trials) - len(todo)
-    notify(f"{plan.size} runs in {plan.out}" + (f", {done} already finished" if done else ""))
+    tally = Tally(plan.sweep.objective, plan.trials)
+    size = f"{plan.size} runs" if plan.size else "runs until Ctrl-C (--count=N sets an end),"
+    notify(f"{size} in {plan.out}{tally.so_far()}")
     _mention_strangers(plan)
-    previous = signal.signal(signal.SIGTERM, interrupt)
+    with _stoppable():
+        try:
+            with Display(plan.sweep.objective.name, len(tally.ended), plan.size) as display:
+                _drive(plan, tally, launcher, display, keep)
+        except KeyboardInterrupt as error:
+            number = getattr(error, "signal_number", signal.SIGINT)
+            tally.interruption = Interrupted(f"interrupted. {launcher.stop()}", number)
+        except (OSError, RunError) as error:
+            problem = str(error).rstrip(".")
+            raise RunError(f"the sweep cannot go on: {problem}. {launcher.stop()}") from error
+        except BaseException:
+            launcher.stop()
+            raise
+    return tally
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Only a second Ctrl-C cuts the checkpoints short. A terminal may hang up more than once."""
+    first: float | None = None
+
+    def handle(number: int, frame: Any) -> None:
+        nonlocal first
+        if first is None:
+            first = time.monotonic()
+            interrupt(number)
+        elif number == signal.SIGINT and time.monotonic() > first + _ECHO_SECONDS:
+            interrupt(number)
+
+    heeded = [n for n in STOP_SIGNALS if signal.getsignal(n) != signal.SIG_IGN]  # as `nohup` asks
+    previous = {number: signal.signal(number, handle) for number in heeded}
     try:
-        with Display(plan.sweep.metric, done, plan.size) as display:
-            return _drive(plan, todo, launcher, display, keep)
-    except KeyboardInterrupt as error:
-        number = getattr(error, "signal_number", signal.SIGINT)
-        raise Interrupted(f"interrupted. {launcher.stop()}", number) from None
-    except OSError as error:
-        raise RunError(f"the sweep cannot go on: {error}. {launcher.stop()}") from error
-    except Exception:
-        launcher.stop()
-        raise
+        yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
-def _drive(
-    plan: Plan, todo: list[Trial], launcher: Launcher, display: Display, keep: Keeper
-) -> list[Trial]:
-    active = {trial.name for trial in todo}
-    failed: list[Trial] = []
+def _drive(plan: Plan, tally: Tally, launcher: Launcher, display: Display, keep: Keeper) -> None:
+    waiting = deque(trial for trial in plan.trials if trial.name not in tally.ended)
+    active: set[str] = set()
+    # A run that the launcher has been given will start, even if the target is met meanwhile.
+    at_once = math.inf if plan.sweep.objective.target is None else launcher.workers
     while True:
-        while plan.bayes and len(active) < launcher.workers and (new := plan.bayes.propose(active)):
-            active.add(new.name)
-            todo.append(new)
+        batch = []
+        while not tally.winner and len(active) < (at_once if waiting else launcher.workers):
+            if not (trial := waiting.popleft() if waiting else plan.propose(active)):
+                break
+            if trial.done() or trial.difference:
+                tally.add(trial)
+                display.ended(trial, "")
+            else:
+                active.add(trial.name)
+                batch.append(trial)
         if not active:
-            return failed
-        if todo:
-            launcher.submit(todo)
-            todo = []
+            return tally.check_metric(patience=1)
+        if batch:
+            if plan.sweep.hyperband:
+                name_rivals(plan.out, (t.name for t in plan.trials if not t.difference))
+            launcher.submit(batch)
         if ended := launcher.poll():
             keep([trial for trial, _ in ended])
         for trial, reason in ended:
             active.remove(trial.name)
-            if not (finished := trial.finished()):
-                failed.append(trial)
-            display.ended(trial, None if finished else reason)
+            tally.add(trial)
+            display.ended(trial, reason)
+        if ended:
+            tally.check_metric()
+            if plan.size is None and len(tally.having("failed")) == len(tally.ended) >= _FAILURES:
+                raise RunError(f"its first {len(tally.ended)} runs all failed")
         display.show(launcher.running())
 
 

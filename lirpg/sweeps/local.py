@@ -2,8 +2,10 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import ONE_THREAD, last_error, rehearse, work
 
 _PRELOAD = ["lirpg.training", "matplotlib.figure", "matplotlib.backends.backend_agg", __name__]
+_FROM_TERMINAL = signal.SIGINT, signal.SIGQUIT, signal.SIGHUP
 
 
 class LocalLauncher:
@@ -23,6 +26,7 @@ class LocalLauncher:
         self.workers = workers
         self._waiting: deque[Trial] = deque()
         self._running: dict[BaseProcess, Trial] = {}
+        self._scratch: dict[BaseProcess, tempfile.TemporaryDirectory[str]] = {}
         forks = "forkserver" in multiprocessing.get_all_start_methods()
         self._context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
 
@@ -33,13 +37,14 @@ class LocalLauncher:
             from multiprocessing import forkserver, resource_tracker
 
             self._context.set_forkserver_preload(_PRELOAD)
-            resource_tracker.ensure_running()  # now, because starting it unblocks SIGINT
-            # Workers inherit the mask, so Ctrl-C reaches them once, through `stop`, and not twice.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            try:
-                forkserver.ensure_running()
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            # Workers inherit the mask, so the terminal's signals reach them once, through `stop`.
+            # The tracker comes first, because starting it unblocks SIGINT.
+            for server in (resource_tracker, forkserver):
+                mask = signal.pthread_sigmask(signal.SIG_BLOCK, _FROM_TERMINAL)
+                try:
+                    server.ensure_running()
+                finally:
+                    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def check(self, trials: Sequence[Trial]) -> None:
         """In a worker, so that this process needs neither torch nor a share of the GPU."""
@@ -70,14 +75,16 @@ class LocalLauncher:
     def poll(self) -> list[tuple[Trial, str]]:
         while self._waiting and len(self._running) < self.workers:
             trial = self._waiting.popleft()
-            process = self._context.Process(target=_main, args=(trial,))
+            scratch = tempfile.TemporaryDirectory(prefix="lirpg-", ignore_cleanup_errors=True)
+            process = self._context.Process(target=_main, args=(trial, scratch.name))
             process.start()
-            self._running[process] = trial
+            self._running[process], self._scratch[process] = trial, scratch
         wait([process.sentinel for process in self._running], timeout=1)
         ended = []
         for process in [process for process in self._running if not process.is_alive()]:
             trial = self._running.pop(process)
             ended.append((trial, last_error(trial) or _explain(process.exitcode or 0)))
+            self._scratch.pop(process).cleanup()
             process.close()
         return ended
 
@@ -110,9 +117,14 @@ def _check(trials: Sequence[Trial], sender: Connection) -> None:
         sender.send(None)
 
 
-def _main(trial: Trial) -> None:
+def _main(trial: Trial, scratch: str) -> None:
+    """A forked process ends with no teardown, so libraries would leave their temporary files."""
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
-    sys.exit(work(trial))
+    tempfile.gettempdir()  # Python remembers it, so the compiler's cache stays the shared one
+    os.environ["TMPDIR"] = scratch
+    status = work(trial)
+    shutil.rmtree(scratch, ignore_errors=True)  # the sweep may not be there to do it
+    sys.exit(status)
 
 
 def _stop_when_orphaned() -> None:

@@ -169,13 +169,16 @@ class SlurmLauncher:
 
     def _read_record(self) -> dict[str, str]:
         try:
-            return dict(json.loads(self._record.read_bytes()))
+            jobs = dict(json.loads(self._record.read_bytes()))
+            if not all(re.search(r"-seed\d+$", name) for name in jobs):
+                raise ValueError("no sweep wrote it")
+            return jobs
         except FileNotFoundError:
             return {}
         except (OSError, ValueError, TypeError) as error:
             raise UsageError(
                 f"cannot read {self._record} ({describe(error)}). "
-                "Delete it once none of this sweep's jobs is in the queue."
+                "Move it away once none of this sweep's jobs is in the queue."
             ) from error
 
     def _is_live(self, job: str) -> bool:

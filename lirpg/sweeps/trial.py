@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import math
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +12,12 @@ from lirpg.config import Config, flatten, settings
 from lirpg.config.settings import is_bookkeeping
 from lirpg.errors import UsageError
 from lirpg.runs.folder import RunFolder
-from lirpg.sweeps.sweep_file import METRICS, Sweep
+from lirpg.sweeps.history import History, finite
+from lirpg.sweeps.hyperband import Hyperband
+from lirpg.sweeps.sweep_file import Sweep, printable
 
+# The metrics that summary.json and an export keep, and under which names.
+SUMMARISED = {"final_return": "final_return", "eval/return": "eval_return"}
 _DEFAULTS = flatten(Config().model_dump())
 
 
@@ -25,6 +27,8 @@ class Trial:
     config: Config
     path: Path
     exported: dict[str, Any] | None = None  # its summary, if an export already holds the run
+    hyperband: Hyperband | None = None
+    difference: str | None = None  # why the run that has its name is not this point
 
     @property
     def name(self) -> str:
@@ -43,36 +47,35 @@ class Trial:
         except (UsageError, OSError):
             return {}
 
-    def finished(self) -> bool:
-        return self.summary().get("status") == "finished"
+    def status(self) -> str:
+        return "different" if self.difference else self.summary().get("status", "new")
+
+    def done(self) -> bool:
+        """Whether it has ended as the sweep meant it to."""
+        return self.status() in ("finished", "stopped")
+
+    def history(self, metric: str) -> History:
+        return History(self.path, metric)
 
     def score(self, metric: str) -> float | None:
-        summary = self.summary()
-        value = summary.get(METRICS[metric]) if summary.get("status") == "finished" else None
-        return value if isinstance(value, int | float) and math.isfinite(value) else None
+        """The last value of any logged metric, once the run is done."""
+        if self.done() and metric in SUMMARISED:
+            return finite(self.summary().get(SUMMARISED[metric]))
+        values = self.history(metric).values() if self.done() else []
+        return values[-1] if values else None
 
 
 def make_trial(sweep: Sweep, values: Mapping[str, Any], out: Path) -> Trial:
-    label = " ".join(f"{key}={_printable(values[key])}" for key in sweep.varied)
-    with blame(label):
-        config = sweep.config(values)
-        if sweep.method == "bayes" and sweep.metric == "eval/return" and not config.eval_every:
-            raise UsageError("the metric is eval/return, so eval_every cannot be 0.")
-    path = out / folder_name(flatten(config.model_dump()), sweep.varied)
-    return Trial(label or path.name, config.model_copy(update={"run_dir": str(path)}), path)
-
-
-@contextmanager
-def blame(label: str) -> Iterator[None]:
-    """Say at which point of the sweep a UsageError arose."""
+    label = " ".join(f"{key}={printable(values[key])}" for key in sweep.varied)
     try:
-        yield
+        config, objective = sweep.config(values), sweep.objective
+        if objective.steers and objective.name.startswith("eval/") and not config.eval_every:
+            raise UsageError(f"the metric is {objective.name}, so eval_every cannot be 0.")
     except UsageError as error:
         raise UsageError(f"at {label}: {error}" if label else str(error)) from None
-
-
-def _printable(value: Any) -> str:
-    return str(value) if str(value).isprintable() else repr(value)
+    path = out / folder_name(flatten(config.model_dump()), sweep.varied)
+    config = config.model_copy(update={"run_dir": str(path)})
+    return Trial(label or path.name, config, path, hyperband=sweep.hyperband)
 
 
 def folder_name(flat: dict[str, Any], varied: list[str]) -> str:

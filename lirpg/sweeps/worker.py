@@ -11,7 +11,9 @@ from filelock import FileLock, Timeout
 
 from lirpg.errors import Interrupted, RunError, UsageError, notify
 from lirpg.runs.folder import RunFolder
-from lirpg.sweeps.trial import Trial, blame
+from lirpg.sweeps.faults import Faults
+from lirpg.sweeps.hyperband import Pruner
+from lirpg.sweeps.trial import Trial
 
 # NumPy's libraries read these on import. Torch follows the config's `threads`.
 ONE_THREAD = dict.fromkeys(
@@ -26,12 +28,14 @@ def interrupt(number: int, frame: Any = None) -> None:
 
 
 def rehearse(trials: Sequence[Trial], **changes: Any) -> None:
-    """Build each run's environment and networks, and raise the UsageError that it would."""
+    """Build each run's environment and networks, and raise the UsageErrors that they would."""
     from lirpg.training import validate
 
+    faults = Faults()
     for trial in trials:
-        with blame(trial.label):
+        with faults.at(f"at {trial.label}"):
             validate(trial.config.model_copy(update=changes))
+    faults.refuse()
 
 
 def work(trial: Trial) -> int:
@@ -41,12 +45,14 @@ def work(trial: Trial) -> int:
         _redirect_output(trial)
         from lirpg.training import resume, train
 
+        rule = trial.hyperband
+        pruner = Pruner(rule, trial.path, trial.config.total_steps) if rule else None
         # The worker of a sweep that was just killed may still be writing its checkpoint.
         with FileLock(trial.path / ".worker.lock", timeout=_HANDOVER_SECONDS):
             if RunFolder(trial.path).holds_run():
-                resume(trial.path)
+                resume(trial.path, callback=pruner)
             else:
-                train(trial.config)
+                train(trial.config, pruner)
     except KeyboardInterrupt as error:
         notify(str(error) or "interrupted")
         return 128 + getattr(error, "signal_number", signal.SIGINT)

@@ -1,6 +1,7 @@
 """CartPole that waits, raises or dies when a file in the current folder tells it to."""
 
 import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -9,21 +10,25 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 
 class Moody(CartPoleEnv):
-    def __init__(self, name="calm", render_mode=None):
+    def __init__(self, name="calm", pay=1, render_mode=None):
         super().__init__(render_mode=render_mode)
-        self.name, self.steps = name, 0
+        self.name, self.pay, self.steps = name, pay, 0
 
     def step(self, action):
         self.steps += 1
         if self.steps == 150:  # after the first checkpoint
             Path(f"{self.name}.reached").write_text(os.getenv("OMP_NUM_THREADS", ""))
+            if Path(f"{self.name}.litter").exists():  # as torch does when it loads compiled code
+                litter = tempfile.mkdtemp(dir=os.getenv("TMPDIR"))
+                Path(f"{self.name}.litter").write_text(litter)
             if Path(f"{self.name}.raise").exists():
                 raise OSError("the simulator broke")
             if Path(f"{self.name}.die").exists():
                 os.kill(os.getpid(), 9)
         if self.steps >= 150 and Path(f"{self.name}.slow").exists():
             time.sleep(0.05)
-        return super().step(action)
+        observation, reward, *rest = super().step(action)
+        return observation, self.pay * reward, *rest
 
 
 gymnasium.register("Moody-v0", entry_point=Moody, max_episode_steps=200)

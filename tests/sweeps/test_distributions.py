@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 from lirpg.errors import UsageError
@@ -45,7 +46,15 @@ def test_quantiles(name, numbers, u, expected):
 def test_ranges_in_a_grid():
     assert list(parse_distribution({"min": 2, "max": 4}).grid) == [2, 3, 4]
     steps = {"distribution": "q_uniform", "min": 0.1, "max": 0.4, "q": 0.1}
-    assert parse_distribution(steps).grid == [0.1, 0.2, 0.3]
+    assert parse_distribution(steps).grid == [0.1, 0.2, 0.3, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "q"), [(0.1, 0.4, 0.1), (0.1, 0.5, 0.1), (0, 1, 0.25), (32, 128, 32), (1, 2, 3)]
+)
+def test_a_quantised_grid_has_the_points_of_arange(low, high, q):
+    steps = {"distribution": "q_uniform", "min": low, "max": high, "q": q}
+    assert parse_distribution(steps).grid == pytest.approx(np.arange(low, high, q).tolist())
 
 
 @pytest.mark.parametrize(

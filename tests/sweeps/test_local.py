@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -69,10 +70,22 @@ def test_failures_stop_no_other_run_and_are_retried(write_sweep, sweep):
     assert {status(run) for run in runs().values()} == {"finished"}
 
 
+def hang_up(group, number):
+    """The shell and the system each send one."""
+    os.killpg(group, number)
+    time.sleep(0.2)
+    os.killpg(group, number)
+
+
 @pytest.mark.parametrize(
     ("send", "number", "exit_status"),
-    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143), (os.kill, 9, -9)],
-    ids=["ctrl-c", "terminated", "orphaned"],
+    [
+        (os.killpg, signal.SIGINT, 130),
+        (os.kill, signal.SIGTERM, 143),
+        (os.kill, 9, -9),
+        (hang_up, signal.SIGHUP, 129),
+    ],
+    ids=["ctrl-c", "terminated", "orphaned", "hung-up"],
 )
 def test_workers_checkpoint_when_the_sweep_is_stopped(
     write_sweep, start, wait_for, send, number, exit_status
@@ -82,10 +95,29 @@ def test_workers_checkpoint_when_the_sweep_is_stopped(
         Path(f"{name}.slow").touch()
     sweep = start(file, "--out=out", "--workers=2")
     wait_for(lambda: Path("a.reached").exists() and Path("b.reached").exists())  # side by side
+    sweep.stdout.close()  # as when `tee` goes first
+    sweep.stderr.close()
     send(sweep.pid, number)
     assert sweep.wait(60) == exit_status
     wait_for(lambda: all(status(run) != "running" for run in runs().values()), 30)
     assert {name: status(run) for name, run in runs().items()} == dict.fromkeys("ab", "interrupted")
+
+
+def test_a_sweep_whose_reader_has_gone_runs_to_its_end(write_sweep, start):
+    sweep = start(write_sweep(moody("a", "b")), "--out=out", "--export=kept.jsonl")
+    sweep.stdout.close()
+    sweep.stderr.close()
+    sweep.wait(120)
+    assert {name: status(run) for name, run in runs().items()} == dict.fromkeys("ab", "finished")
+    assert len(Path("kept.jsonl").read_text().splitlines()) == 2
+
+
+def test_workers_leave_no_temporary_files(write_sweep, sweep):
+    for name in ("ends.litter", "dies.litter", "dies.die"):
+        Path(name).touch()
+    sweep(write_sweep(moody("ends", "dies")), "--out=out")
+    left = [Path(note.read_text()) for note in Path().glob("*.litter")]
+    assert [(path.is_absolute(), path.exists()) for path in left] == [(True, False)] * 2
 
 
 def test_a_second_sweep_cannot_share_the_folder(write_sweep, sweep):

@@ -118,6 +118,17 @@ def test_bayes_avoids_failures(write_sweep):
     assert sum(x > -4 for x in tried[-15:]) <= 5  # 10 for random draws
 
 
+@pytest.mark.parametrize(("impute", "score"), [("worst", -math.inf), ("best", 9), ("latest", 5)])
+def test_what_a_failed_run_counts_as(write_sweep, impute, score):
+    metric = {"name": "final_return", "goal": "maximize", "impute": impute}
+    bayes = plan(write_sweep(RATE, "bayes", metric=metric)).bayes
+    Path("out").mkdir()
+    finish(trial := bayes.propose(()), None)
+    rows = [json.dumps({"step": i, "final_return": r}) + "\n" for i, r in enumerate([1, 9, 5])]
+    (trial.path / "metrics.jsonl").write_text("".join(rows))
+    assert bayes._study(()).trials[0].value == score
+
+
 def test_bayes_goes_on_where_it_stopped_and_only_with_the_same_search(write_sweep):
     first = search(write_sweep(RATE, "bayes", run_cap=4), abs)
     both = search(write_sweep(RATE, "bayes", run_cap=6), abs)
@@ -130,6 +141,74 @@ def test_bayes_goes_on_where_it_stopped_and_only_with_the_same_search(write_swee
         plan("sweep.yaml")
 
 
+@pytest.mark.parametrize("method", ["grid", "random", "bayes"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_impossible_points_are_passed_over(write_sweep, capsys, method, order):
+    parameters = {
+        "ppo.rollout_steps": {"values": [32, 128, 256][::order]},  # 32 goes with nothing
+        "ppo.minibatch_size": {"values": [256, 64][::order]},
+    }
+    found = plan(write_sweep(parameters, method, run_cap=9))
+    Path("out").mkdir()
+    while found.propose(()):
+        pass
+    pairs = [(t.config.ppo.rollout_steps, t.config.ppo.minibatch_size) for t in found.trials]
+    assert sorted(pairs) == [(128, 64), (256, 64), (256, 256)]
+    assert capsys.readouterr().err.count("passing over") == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "program"),
+    [
+        (["uv", "run", "lirpg", "train", "tiny.yaml", "${args}"], None),
+        (["conda", "run", "-n", "lirpg", "lirpg", "train", "tiny.yaml", "${args}"], None),
+        (["${env}", "X=1", "/a/python3", "-m", "lirpg", "train", "${args}", "tiny.yaml"], None),
+        (["${env}", "${program}", "train", "tiny.yaml", "${args_no_boolean_flags}"], "bin/lirpg"),
+        (["python", "-m", "${program}", "train", "${envvar:BASE}.yaml", "${args_json}"], "lirpg"),
+        ([*TRAIN, "${program}", "--json", "${args_json_file}"], "tiny.yaml"),
+        ([*TRAIN, "+total_steps=256", "${args_no_hyphens}", "log_every=64"], None),
+    ],
+)
+def test_commands_as_people_write_them(write_sweep, monkeypatch, command, program):
+    monkeypatch.setenv("BASE", "tiny")
+    file = write_sweep(
+        {"env.clip_reward": {"values": [True, False]}}, command=command, program=program
+    )
+    found = [(t.config.env.clip_reward, t.config.total_steps) for t in plan(file).trials]
+    assert found == [(True, 256), (False, 256)]
+
+
+def test_all_faults_are_told_at_once(write_sweep, capsys):
+    parameters = {
+        "learning_rate": {"min": 2, "max": 1},
+        "gamma": {"values": [0.9, 2, 3]},
+        "algo": {"values": ["ppo", "dqn"]},
+    }
+    file = write_sweep(
+        parameters,
+        "bayes",
+        runcap=3,
+        metric={"name": "val_loss", "goal": "lower"},
+        early_terminate={"type": "hyperband"},
+        command=[*TRAIN, "quickstrat", "--seed=x", "${args}"],
+    )
+    assert main(["sweep", file, "--dry-run"]) == 2
+    head, *lines = capsys.readouterr().err.splitlines()
+    expected = (
+        *("runcap", "quickstrat", "seed cannot be 'x'", "unknown key learning_rate", "Swap"),
+        *("gamma=2", "gamma=3", "algo=dqn", "metric.goal", "min_iter", "val_loss"),
+    )
+    assert "11 faults" in head
+    assert all(words in line for words, line in zip(expected, lines, strict=True))
+
+
+@pytest.mark.parametrize(("cap", "count", "runs"), [(None, 3, 3), (2, 3, 2), (5, 3, 3)])
+@pytest.mark.parametrize("method", ["grid", "random", "bayes"])
+def test_count_bounds_a_sweep(write_sweep, method, cap, count, runs):
+    file = write_sweep({"seed": {"min": 0, "max": 99}}, method, run_cap=cap)
+    assert make_plan(load_sweep(file, {}, count), Path("out")).size == runs
+
+
 def test_a_small_space_ends_a_search_early(write_sweep):
     rates = {"ppo.lr": {"values": [0.001, 0.01, 0.1]}}
     assert len(names(write_sweep(rates, "random", run_cap=9))) == 3
@@ -139,17 +218,22 @@ def test_a_small_space_ends_a_search_early(write_sweep):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"early_terminate": {"type": "hyperband"}}, "early_terminate is not supported"),
+        ({"early_terminate": {"type": "hyperband"}}, "needs min_iter"),
+        ({"early_terminate": {"max_iter": 27}}, "needs min_iter, or s and"),
+        ({"early_terminate": {"min_iter": 3, "eta": 1}}, "eta must be above 1"),
+        ({"early_terminate": {"type": "median", "min_iter": 3}}, "must be hyperband"),
         ({"runcap": 3}, "Did you mean run_cap?"),
         ({"method": "custom"}, "method custom is not supported"),
-        ({"method": "random"}, "run_cap"),
         ({"run_cap": 0}, "run_cap must be"),
-        ({"metric": {"name": "final_return", "target": 1}}, "metric.target is not supported"),
+        ({"metric": {"name": "final_return", "target": 1}}, "needs a goal"),
         ({"method": "bayes", "metric": {"name": "final_return"}}, "needs a goal"),
         ({"method": "bayes", "metric": {"name": "loss"}}, "metric loss is not supported"),
         ({"command": ["python", "train.py", "${args}"]}, "only `lirpg train`"),
         ({"command": None, "program": "train.py"}, "program is not supported"),
-        ({"command": [*TRAIN, "${args_json}"]}, "${args_json} is not supported"),
+        ({"command": [*TRAIN, "${argz}"]}, "${argz} is not supported"),
+        ({"command": [*TRAIN, "${envvar:NO_SUCH}", "${args}"]}, "NO_SUCH, which is not set"),
+        ({"command": ["lirpg", "eval", "${args}"]}, "only `lirpg train`"),
+        ({"parameters": {"ppo.minibatch_size": {"values": [128, 256]}}}, "no point of the sweep"),
         ({"command": [*TRAIN, "quickstart"]}, "needs ${args}"),
         ({"command": [*TRAIN, "${args}", "--seed=1"]}, "hides the parameter"),
         ({"parameters": {}}, "parameters must hold"),
