@@ -118,7 +118,7 @@ def _keeper(plan: "Plan", export: str | None) -> "Keeper":
 
     path = Path(os.path.abspath(os.path.expanduser(export)))
     sweep_export.recall(plan, path)
-    return partial(sweep_export.keep, path=path)
+    return partial(sweep_export.keep, path=path, metric=plan.sweep.objective.name)
 
 
 def _print_plan(plan: "Plan") -> None:

@@ -9,7 +9,7 @@ from lirpg.reports.compact import check_export_path, export, read_compact
 from lirpg.reports.conditions import complete
 from lirpg.reports.records import read_folder
 from lirpg.sweeps.plan import Plan
-from lirpg.sweeps.trial import Trial, folder_name
+from lirpg.sweeps.trial import SUMMARISED, Trial, folder_name
 
 
 def recall(plan: Plan, path: Path) -> None:
@@ -19,19 +19,21 @@ def recall(plan: Plan, path: Path) -> None:
     held = defaultdict(list)
     for record in records if not plan.bayes else []:  # its points follow from its folder
         if record.status in ("finished", "stopped"):
-            held[folder_name(complete(record.config), plan.sweep.varied)].append(
-                record.model_dump()
-            )
+            name = folder_name(complete(record.config), plan.sweep.varied)
+            scores = {metric: record.score(metric) for metric in record.metrics}
+            held[name].append(record.model_dump() | {"scores": scores})
     plan.recall(held)
 
 
-def keep(trials: Iterable[Trial], path: Path) -> None:
+def keep(trials: Iterable[Trial], path: Path, metric: str) -> None:
     """Add the finished and stopped runs that the file lacks."""
     records = []
     for trial in trials:
         if trial.exported is None and trial.done():
             try:
-                records.append(read_folder(trial.path, {}))
+                records.append(
+                    read_folder(trial.path, {}, [] if metric in SUMMARISED else [metric])
+                )
             except UsageError as error:  # one damaged folder must not stop the other runs
                 notify(f"warning: not exported: {error}")
     export(records, path)

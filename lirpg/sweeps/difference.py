@@ -16,6 +16,9 @@ def compared(trial: Trial) -> Trial:
     if difference := _in_folder(trial, summary):
         return replace(trial, difference=difference)
     difference = _in_inputs(trial, summary) or _in_inputs(trial, trial.exported or {})
+    codes = [leg["code"] for leg in summary.get("legs", ()) if leg.get("code")]
+    if any(code != codes[0] for code in codes):
+        notify(f"{trial.label} began under other code than it was resumed with")
     if difference and trial.status() == "failed":  # the edit may well be the repair
         notify(f"trying {trial.label} again, though {difference}")
         difference = None
@@ -41,7 +44,8 @@ def _in_folder(trial: Trial, summary: Mapping[str, Any]) -> str | None:
 
 def _in_inputs(trial: Trial, summary: Mapping[str, Any]) -> str | None:
     """A run that recorded nothing of its inputs is taken at its word."""
-    if then := summary.get("code"):
+    # The last leg counts, or a run that failed and was repaired would differ for ever.
+    if then := (summary.get("legs") or [{}])[-1].get("code") or summary.get("code"):
         now = identity.code_hashes(trial.config)
         if edited := [module for module in then if now.get(module, then[module]) != then[module]]:
             return f"the module {' and '.join(edited)} has changed since it ran"

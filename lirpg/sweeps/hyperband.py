@@ -56,7 +56,9 @@ class Pruner:
         # The first run at a bracket has no rival there, so it is judged again as others arrive.
         if self._passed != (bracket, len(field)):
             self._passed = bracket, len(field)
-            best = (max if rule.maximize else min)(own)
+            # wandb takes the best of all, but the first returns are means of a few episodes, and
+            # one lucky value would shield a run that never learns.
+            best = (max if rule.maximize else min)(own[bracket - 1 :])
             if len(field) > 1 and self._prunes(field[0] if rule.strict else best, field):
                 notify(
                     f"stopped by Hyperband: {rule.metric} was {field[0]:.4g} at bracket {bracket}, "

@@ -59,10 +59,12 @@ class Trial:
 
     def score(self, metric: str) -> float | None:
         """The last value of any logged metric, once the run is done."""
-        if self.done() and metric in SUMMARISED:
+        if not self.done():
+            return None
+        if metric in SUMMARISED:
             return finite(self.summary().get(SUMMARISED[metric]))
-        values = self.history(metric).values() if self.done() else []
-        return values[-1] if values else None
+        values = self.history(metric).values()
+        return values[-1] if values else self.summary().get("scores", {}).get(metric)
 
 
 def make_trial(sweep: Sweep, values: Mapping[str, Any], out: Path) -> Trial:

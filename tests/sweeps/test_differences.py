@@ -53,15 +53,19 @@ def test_an_edited_module_is_named_unless_the_run_had_failed(write_sweep, sweep)
     code, output, errors = sweep(file, "--out=out")
     assert code == 1 and "Different: env.kwargs.name=fine: the module moody has changed" in output
     assert "trying env.kwargs.name=broken again" in errors and "1 of 2 runs finished" in output
+    _, output, errors = sweep(file, "--out=out", "--dry-run")
+    assert [line.split()[0] for line in output.splitlines()[:2]] == ["different", "finished"]
+    assert "name=broken began under other code" in errors
 
 
 def test_a_lender_that_has_trained_further_is_named(write_sweep, sweep):
     lirpg.train(lirpg.load_config("tiny.yaml", {"intrinsic.kind": "lirpg", "run_dir": "lender"}))
     file = write_sweep({"intrinsic.load_from": {"value": "lender"}})
-    assert sweep(file, "--out=out")[0] == sweep(file, "--out=out")[0] == 0
+    assert sweep(file, "--out=out", "--export=kept.jsonl")[0] == sweep(file, "--out=out")[0] == 0
     lirpg.resume("lender", total_steps=320)
     code, output, _ = sweep(file, "--out=out")
     assert code == 1 and "intrinsic.load_from, lender, has changed" in output
+    assert "since it ran (in the export)" in sweep(file, "--out=new", "--export=kept.jsonl")[1]
 
 
 @pytest.mark.parametrize("name", ["search.json", "slurm/jobs.json"])

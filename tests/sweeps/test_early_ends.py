@@ -59,8 +59,9 @@ def stops(pruner, step, value):
         ([0], False, False),  # before the bracket
         ([0, 6.5], False, False),  # third of nine
         ([0, 5.5], False, True),  # fourth
-        ([9, 5.5], False, False),  # it has been better
-        ([9, 5.5], True, True),
+        ([9, 5.5], False, True),  # a lucky start counts for nothing
+        ([0, 5.5, 9], False, False),  # it has improved since
+        ([0, 5.5, 9], True, True),
         ([0, 0, 0, 0], False, False),  # its last step
     ],
 )
@@ -143,6 +144,15 @@ def test_any_logged_metric_can_be_the_objective(write_sweep, sweep):
     code, output, _ = sweep(file, "--out=out", "--count=2")
     shortest = min(summary["final_return"] / -2 for summary in summaries())
     assert code == 0 and f"Best episode_length: {shortest:.1f}" in output
+
+
+def test_an_export_alone_remembers_that_the_target_was_met(write_sweep, sweep):
+    file = write_sweep(RATE, "random", metric={"name": "episodes", "goal": "maximize", "target": 2})
+    first = sweep(file, "--out=out", "--export=kept.jsonl", "--count=3")[:2]
+    shutil.rmtree("out")
+    assert "met its target" in first[1]
+    assert sweep(file, "--out=out", "--export=kept.jsonl", "--count=3")[:2] == first
+    assert not summaries()
 
 
 def test_a_metric_that_no_run_logs_ends_the_search(write_sweep, sweep):
