@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from lirpg.config import presets
-from lirpg.reports.conditions import FREE_OF_PRESET, follows, preset_settings
+from lirpg.reports.conditions import FREE_OF_PRESET, complete, follows, preset_settings
+from lirpg.reports.family import family
 from lirpg.reports.grouping import Group, differing_keys, identity, peers, value_id
 
 _MOST_KEYS = 3  # beyond this, a name keeps only the keys that it needs
@@ -65,20 +66,34 @@ def _name_pool(pool: list[Group], keys: list[str], heads: Sequence[str] = ()) ->
 def _name_after_presets(pool: list[Group], keys: list[str]) -> None:
     """Where presets are compared with each other, their names say more than their keys do."""
     known = {name: preset_settings(name) for name in presets()}
-    found = []
-    for group in (group for group in pool if group.method != group.family):
-        fitting = [name for name, preset in known.items() if follows(group.settings, preset)]
-        # Some presets differ only in the task, the delay or the length.
-        own = group.settings.items()
-        if fitting:
-            found.append((group, max(fitting, key=lambda n: sum(known[n][k] == v for k, v in own))))
-    # Groups with the same settings are one method on every task, so they take one name.
+    # What every method overrides alike, such as a shorter rollout, tells none of them apart.
+    shared = [key for key in pool[0].settings if len({value_id(key, g) for g in pool}) == 1]
+    by_method = defaultdict(list)
+    for group in pool:
+        if group.method != group.family:
+            by_method[group.method].append(group)
+    found: list[tuple[Group, str]] = []
     heads: dict[str, str] = {}
-    names = [heads.setdefault(_recipe(known[name]), name) for _, name in found]
+    for groups in by_method.values():
+        if fitting := [n for n in known if all(_fits(g, known[n], shared) for g in groups)]:
+            own = groups[0].settings.items()
+            name = max(fitting, key=lambda n: sum(known[n].get(k) == v for k, v in own))
+            # Some presets differ only in the task, the delay or the length. They are one method.
+            found += [(group, heads.setdefault(_recipe(known[name]), name)) for group in groups]
     if len(heads) > 1:
         for group, _ in found:
             group.by_keys = group.method
-        _name_pool([group for group, _ in found], keys, names)
+        _name_pool([group for group, _ in found], keys, [head for _, head in found])
+
+
+def _fits(group: Group, preset: dict[str, Any], shared: list[str]) -> bool:
+    """It differs only in shared keys, and still has most of what the preset sets."""
+    own, defaults = group.settings, complete({"intrinsic.kind": preset["intrinsic.kind"]})
+    special = [k for k in preset if preset[k] != defaults.get(k) and k not in FREE_OF_PRESET]
+    kept = sum(own.get(key) == preset[key] for key in special)
+    return (
+        family(preset) == group.family and follows(own, preset, shared) and 2 * kept > len(special)
+    )
 
 
 def _recipe(preset: dict[str, Any]) -> str:

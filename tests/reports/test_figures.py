@@ -23,11 +23,23 @@ def test_presets_are_called_by_their_names(tmp_path):
     names = ["mujoco", "paper/mujoco", "paper/mujoco-ppo"]
     for name in names:
         for task in ("Hopper-v5", "Ant-v5"):
-            config = load_config(name, {"env.id": task, "total_steps": 1000})
+            config = load_config(name, {"env.id": task, "total_steps": 1000, "ppo.epochs": 1})
             write_run(tmp_path, settings=flatten(config.model_dump()))
     assert sorted(comparison_of(tmp_path).aggregate) == names
     by_keys = next(g.by_keys for g in comparison_of(tmp_path).groups if g.method == "mujoco")
     assert comparison_of(tmp_path, baseline=by_keys).baseline == "mujoco"
+
+
+def test_a_changed_preset_does_not_pass_for_the_preset(tmp_path):
+    for name, change in (
+        ("mujoco", {"meta.lr": 0.5}),
+        ("paper/mujoco", {}),
+        ("paper/mujoco-ppo", {}),
+    ):
+        config = load_config(name, change | {"total_steps": 1000})
+        write_run(tmp_path, settings=flatten(config.model_dump()))
+    changed, *others = sorted(comparison_of(tmp_path).methods)
+    assert changed.startswith("PPO + LIRPG (") and others == ["paper/mujoco", "paper/mujoco-ppo"]
 
 
 def test_size_and_titles(tmp_path):
