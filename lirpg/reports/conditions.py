@@ -7,6 +7,8 @@ from functools import cache
 from typing import Any
 
 from lirpg.config import Config, flatten, load_config, parse_overrides, settings
+from lirpg.config.loading import validate
+from lirpg.config.overrides import nest
 from lirpg.errors import UsageError, suggest
 from lirpg.reports.records import SB3, Record
 
@@ -82,6 +84,8 @@ class Conditions:
             return _same(flat[key], value) or _same(flat[key], self._resolve(flat, key, value))
         if isinstance(value, Mapping) and value:
             return all(self._has(flat, f"{key}.{name}", inner) for name, inner in value.items())
+        if (spelled := flatten({key: value})) and key not in spelled:  # as in terms.coin=0.5
+            return all(self._has(flat, name, inner) for name, inner in spelled.items())
         return value in (None, {}) and not any(name.startswith(f"{key}.") for name in flat)
 
     def _resolve(self, flat: Mapping[str, Any], key: str, value: Any) -> Any:
@@ -90,7 +94,7 @@ class Conditions:
             known = _defaults("none")
             own = {k: v for k, v in flat.items() if k in known or k.startswith(OPEN_ENDED)}
             try:
-                config = load_config(None, own | {key: value})
+                config = validate(nest(own | {key: value}))
             except UsageError:  # so it is not this run's value
                 return value
             self._resolved[asked] = flatten(config.model_dump()).get(key, value)

@@ -128,7 +128,7 @@ def peers(key: str, group: Group) -> str:
 
     Each kind of reward has settings of its own, and a group's name already says which it has.
     """
-    if key.startswith("terms.") or key == "meta.frozen":
+    if key.startswith(("terms.", "meta.frozen", "meta.weight_lr")):
         return group.label or group.family
     return group.settings["intrinsic.kind"] if key.startswith("intrinsic.") else ""
 
