@@ -1,0 +1,35 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import lirpg
+from tests.pinned.cases import CASES, HERE, STORED, outcome, train
+
+PINNED = json.loads((HERE / "runs.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def at_the_root(monkeypatch):
+    monkeypatch.chdir(HERE.parents[1])
+    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)  # most of a tiny run's time
+
+
+def assert_pinned(name, folder):
+    found = outcome(folder)
+    for key, expected in PINNED[name].items():
+        size = np.abs(expected).max()
+        np.testing.assert_allclose(found[key], expected, 0, 2e-4 * size + 1e-6, err_msg=key)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_run_of_the_first_release_is_reproduced(name, tmp_path):
+    assert_pinned(name, train(name, tmp_path))
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_run_stored_halfway_in_format_1_ends_as_it_would_have(name, tmp_path):
+    folder = shutil.copytree(HERE / "format_1" / name, tmp_path / name)
+    assert len(lirpg.load(folder).reward_history()) == 1
+    assert_pinned(name, lirpg.resume(folder, total_steps=160).path)
