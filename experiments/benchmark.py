@@ -52,10 +52,11 @@ def ours(preset: str, overrides: dict[str, Any], algo: str, env: str, mark: Mark
     from lirpg.envs.vector import InProcess
     from lirpg.learners.base import Learner
     from lirpg.learners.off_policy import OffPolicy
+    from lirpg.trainers.base import Trainer
 
     _count(InProcess, "step", "environment %")
     _count(OffPolicy if algo == "ddpg" else Learner, "explore", "acting %")
-    _count(Learner, "learn", "update %")
+    _count(Trainer, "learn", "update %")
     first, timed = STRETCHES[algo]
     settings = {"total_steps": first + timed, "log_every": first, "eval_every": 0, "compile": True}
     settings |= {"env.id": env, "ddpg.warmup_steps": 100}

@@ -14,7 +14,8 @@ from torch.distributions import Categorical
 
 from lirpg import meta
 
-ENVS, ROLLOUT, GAMMA, INTRINSIC_WEIGHT = 16, 8, 0.98, 0.1
+ENVS, ROLLOUT, GAMMA = 16, 8, 0.98
+EXTRINSIC_WEIGHT, INTRINSIC_WEIGHT = 1.0, 0.01
 
 
 def mlp(outputs: int) -> nn.Module:
@@ -78,7 +79,8 @@ def main(steps: int = 150_000, seed: int = 0) -> tuple[float, float]:
 
         # Inner step: θ′ = θ − α ∇θ L_mix. The advantage keeps its graph, so θ′ depends on η.
         r_in = reward_net(obs).tanh().gather(-1, action[..., None])[..., 0]
-        mixed = returns(r_ex + INTRINSIC_WEIGHT * 0.1 * r_in, next_mixed, terminated, done)
+        r_mix = EXTRINSIC_WEIGHT * r_ex + INTRINSIC_WEIGHT * r_in
+        mixed = returns(r_mix, next_mixed, terminated, done)
         policy, value = meta.call(agent, state.params, obs)
         log_prob = policy.log_prob(action)
         policy_loss = -(log_prob * (mixed - value.detach())).mean()

@@ -16,7 +16,7 @@ import lirpg
 from lirpg.checks.finite_differences import float64
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
-from lirpg.learners.building import build
+from lirpg.trainers.building import build
 
 PAYS = np.array([[0.2, -0.2], [1.0, -1.0], [-1.5, 0.5]])  # [state, action]
 TO_FIRST = np.array([0.9, 0.2])  # the chance of state 1, rather than 2, after each first action

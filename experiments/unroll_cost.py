@@ -21,7 +21,7 @@ def cost(preset: str, settings: dict[str, int]) -> str:
         collector.start()
         rollout = collector.collect(learner.explore, learner.rollout_steps).rollout
     examples = learner.examples(rollout)
-    program, arguments = next(e for e in examples if e[0].name.startswith(("meta", "block")))
+    program, arguments = next(e for e in examples if e[0].name.startswith("meta"))
     saved: dict[int, Tensor] = {}
 
     def keep(tensor: Tensor) -> Tensor:

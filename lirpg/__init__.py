@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lirpg.errors import Interrupted, RunError, Stopped, UsageError
     from lirpg.learners.deterministic import invert_gradients
     from lirpg.reports.frames import load_metrics, load_runs
-    from lirpg.rewards import RewardSource
+    from lirpg.rewards import RewardSource, Term
     from lirpg.tasks.base import Family, Task
     from lirpg.training import resume, train
 
@@ -28,6 +28,7 @@ __all__ = [
     "RunError",
     "Stopped",
     "Task",
+    "Term",
     "UsageError",
     "check_gradients",
     "invert_gradients",
@@ -48,6 +49,7 @@ _HOMES = {
     "RewardSource": "rewards",
     "RewardWrapper": "agent",
     "RunError": "errors",
+    "Term": "rewards",
     "Stopped": "errors",
     "Task": "tasks.base",
     "UsageError": "errors",

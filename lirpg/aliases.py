@@ -17,6 +17,7 @@ MOVED = {
     "lirpg.analysis.stats": "lirpg.reports.stats",
     "lirpg.analysis.sweep_export": "lirpg.reports.sweep_export",
     "lirpg.analysis.tables": "lirpg.reports.tables",
+    "lirpg.learners.building": "lirpg.trainers.building",
 }
 
 

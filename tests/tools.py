@@ -8,9 +8,8 @@ import numpy as np
 import torch
 
 import lirpg
-from lirpg.envs.collector import Collector
 from lirpg.runs import checkpoint
-from lirpg.training.launch import learner_for
+from lirpg.training.launch import collector_for, learner_for
 
 TINY = {
     "total_steps": 160,
@@ -50,7 +49,7 @@ def flags(*layers):
 def trained(config, updates, steps=None):
     """A learner after `updates` rollouts, and the next rollout, of `steps` steps."""
     learner = learner_for(config)
-    with closing(Collector(config, learner.spaces)) as collector:
+    with closing(collector_for(learner)) as collector:
         collector.start()
         for _ in range(updates):
             learner.learn(collector.collect(learner.explore, learner.rollout_steps).rollout)

@@ -2,29 +2,33 @@
 
 import os
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
+from torch import nn
 
 from lirpg import seeding
 from lirpg.agent import playing
 from lirpg.agent import video as videos
+from lirpg.agent.borrowing import lent_terms
 from lirpg.config.references import no_imports_from
+from lirpg.config.rewards import EXTRINSIC, INTRINSIC
+from lirpg.envs.adapter import closed_after
 from lirpg.envs.delay import Delay
 from lirpg.envs.factory import make
+from lirpg.envs.info import at_episode_end
 from lirpg.envs.normalizers import Normalizer
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe
-from lirpg.learners.base import Learner
-from lirpg.learners.building import build
-from lirpg.rewards.intrinsic import Intrinsic
+from lirpg.rewards.component import Component
 from lirpg.runs import checkpoint
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import open_run
+from lirpg.trainers.base import Trainer
+from lirpg.trainers.building import build
 
 
 class Episode(NamedTuple):
@@ -36,12 +40,30 @@ class Episode(NamedTuple):
 
 
 class Agent:
-    def __init__(self, learner: Learner, folder: RunFolder) -> None:
+    def __init__(self, learner: Trainer, folder: RunFolder) -> None:
         self._learner, self._folder, self._spaces = learner, folder, learner.spaces
         self._rng = seeding.generator(learner.config.seed, "predict")
         self.config = learner.config
         self.observation_space = learner.spaces.observation_space
         self.action_space = learner.spaces.action_space
+
+    @property
+    def networks(self) -> dict[str, nn.Module]:
+        """The learner's modules, holding their present weights. They are for reading."""
+        return {name: model.synced() for name, model in self._learner.learner.models.items()}
+
+    @property
+    def terms(self) -> dict[str, nn.Module]:
+        """Each term's module, by name, likewise."""
+        parts = self._learner.reward.components
+        parts[EXTRINSIC].sync()
+        return {name: part.term._stored() for name, part in parts.items() if name != EXTRINSIC}
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The present weight of each term, by name."""
+        reward = self._learner.reward
+        return dict(zip(reward.components, reward.weights.tolist(), strict=True))
 
     def _encode(self, obs: Any) -> tuple[np.ndarray, bool]:
         try:
@@ -72,12 +94,12 @@ class Agent:
         """
         return self._score(self._intrinsic(), obs, action, next_obs)
 
-    def _intrinsic(self) -> Intrinsic:
+    def _intrinsic(self) -> Component:
         if self._learner.intrinsic is None:
             raise UsageError(f"{self._folder.path} has no intrinsic reward: its kind is none.")
         return self._learner.intrinsic
 
-    def _score(self, intrinsic: Intrinsic, obs: Any, action: Any, next_obs: Any = None) -> Any:
+    def _score(self, intrinsic: Component, obs: Any, action: Any, next_obs: Any = None) -> Any:
         encoded, single = self._encode(obs)
         try:
             taken = self._spaces.encode_actions(action, len(encoded))
@@ -95,8 +117,8 @@ class Agent:
         for step, path in checkpoint.rewards(self._folder).items():
             unused = Normalizer((), enabled=False)
             with no_imports_from(self._folder.path):
-                earlier = Intrinsic(
-                    self.config, self._spaces, unused, present | checkpoint.read(path)
+                earlier = Component(
+                    INTRINSIC, self.config, self._spaces, unused, present | checkpoint.read(path)
                 )
             history.append((step, partial(self._score, earlier)))
         return list(history)
@@ -108,9 +130,9 @@ class Agent:
     def play(self, seed: int = 0, deterministic: bool = True) -> Episode:
         """One whole episode, step by step."""
         rng = None if deterministic else seeding.generator(seed, "predict")
-        with closing(self._env()) as env:
+        with closed_after(self._env()) as env:
             steps = list(playing.play(env, self._learner, seed, rng, keep=True))
-        obs, action, next_obs, hidden = zip(*steps, strict=True)
+        obs, action, next_obs, hidden, _ = zip(*steps, strict=True)
         delay = Delay(self.config.env.reward_delay)
         paid = [delay(r, t == len(hidden)) or 0.0 for t, r in enumerate(hidden, start=1)]
 
@@ -126,23 +148,31 @@ class Agent:
         self, episodes: int = 10, video: str | os.PathLike[str] | None = None
     ) -> list[tuple[float, int]]:
         """(return, length) of episodes with no exploration noise. `video` gets the first."""
+        played = self._evaluated(episodes, video)
+        return [(total, length) for total, length, _ in played]
+
+    def outcomes(
+        self, episodes: int = 10, video: str | os.PathLike[str] | None = None
+    ) -> list[dict[str, float]]:
+        """Of the same episodes, the return and the length, and what the last `info` gave."""
+        return [
+            {"return": total, "episode_length": length} | at_episode_end(info, self.config.env.log)
+            for total, length, info in self._evaluated(episodes, video)
+        ]
+
+    def _evaluated(self, episodes: int, video: Any) -> list[tuple[float, int, Any]]:
         results = []
         with seeding.globals_kept(), videos.recorder(video, self._env) as (env, film):
             for episode in range(episodes):
                 seeding.seed_globals(self.config.seed, self._learner.steps, episode)
                 seed = seeding.integer(self.config.seed, "eval", self._learner.steps, episode)
-                total, length = 0.0, 0
-                for *_, reward in playing.play(env, self._learner, seed, rng=None):
-                    total, length = total + reward, length + 1
+                total, length, last = 0.0, 0, dict[str, Any]()
+                for *_, reward, info in playing.play(env, self._learner, seed, rng=None):
+                    total, length, last = total + reward, length + 1, info or {}
                     if episode == 0:
                         film()
-                results.append((total, length))
+                results.append((total, length, last))
         return results
-
-
-def saved_reward(saved: dict[str, Any], config: Any) -> dict[str, Any] | None:
-    """A run that borrowed its reward keeps a copy, so the lender may be gone."""
-    return saved["learner"]["intrinsic"] if config.intrinsic.load_from else None
 
 
 def load(run: str | os.PathLike[str]) -> Agent:
@@ -151,9 +181,7 @@ def load(run: str | os.PathLike[str]) -> Agent:
     config, saved = open_run(folder)
     config.device = "cpu"
     with no_imports_from(folder.path):
-        learner = build(
-            config, Spaces.from_state_dict(saved["spaces"]), saved_reward(saved, config)
-        )
+        learner = build(config, Spaces.from_state_dict(saved["spaces"]), lent_terms(config, saved))
     with checkpoint.fitting(folder):
         learner.load_weights(saved["learner"])
     return Agent(learner, folder)

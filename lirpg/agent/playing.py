@@ -10,17 +10,17 @@ import numpy as np
 
 from lirpg.envs.adapter import guarded_encode, guarded_reset, guarded_step
 from lirpg.errors import notify
-from lirpg.learners.base import Learner
+from lirpg.trainers.base import Trainer
 
 # A policy with no noise can loop for ever in an environment with no time limit.
 MAX_STEPS = 30_000
-_told: WeakSet[Learner] = WeakSet()
+_told: WeakSet[Trainer] = WeakSet()
 
 
 def play(
-    env: gym.Env, learner: Learner, seed: int, rng: np.random.Generator | None, keep: bool = False
-) -> Iterator[tuple[Any, Any, Any, float]]:
-    """(obs, action, next_obs, reward) for each step. With `keep`, the observations are copies."""
+    env: gym.Env, learner: Trainer, seed: int, rng: np.random.Generator | None, keep: bool = False
+) -> Iterator[tuple[Any, Any, Any, float, Any]]:
+    """(obs, action, next_obs, reward, info) for each step. With `keep`, observations are copies."""
     spaces, name = learner.spaces, learner.config.env.id
     obs, _ = guarded_reset(env, name, seed)
     limit = env.spec.max_episode_steps if env.spec else None
@@ -28,8 +28,8 @@ def play(
         obs = copy.deepcopy(obs) if keep else obs
         action = spaces.decode_actions(learner.act(guarded_encode(spaces, name, obs)[None], rng))[0]
         given = action.item() if isinstance(action, np.integer) else action.copy()
-        next_obs, reward, terminated, truncated, _ = guarded_step(env, name, given)
-        yield obs, action, copy.deepcopy(next_obs) if keep else next_obs, reward
+        next_obs, reward, terminated, truncated, info = guarded_step(env, name, given)
+        yield obs, action, copy.deepcopy(next_obs) if keep else next_obs, reward, info
         if terminated or truncated:
             return
         obs = next_obs

@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from lirpg.envs.adapter import closed_after
 from lirpg.errors import UsageError, describe, require
 
 
@@ -19,7 +20,7 @@ def recorder(
 ) -> Iterator[tuple[gym.Env, Callable[[], None]]]:
     """An environment, and a function that adds its present frame to `file`, if there is one."""
     if file is None:
-        with closing(make()) as env:
+        with closed_after(make()) as env:
             yield env, lambda: None
         return
     path = Path(file)
@@ -34,7 +35,7 @@ def recorder(
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     partial = path.with_name(f".partial-{path.name}")
-    with closing(make(render_mode="rgb_array")) as env:
+    with closed_after(make(render_mode="rgb_array")) as env:
         fps = env.metadata.get("render_fps") or 30
         timing = {"fps": fps, "macro_block_size": 2, "ffmpeg_log_level": "error"}
         if path.suffix.lower() == ".gif":

@@ -15,14 +15,16 @@ from lirpg.checks.finite_differences import float64, meta_gradient_error
 from lirpg.checks.gradient_flow import CutFinder, Flow, GradientReport, table
 from lirpg.compilation import CannotCompile, leaves
 from lirpg.config import Config
-from lirpg.envs.collector import Collector
+from lirpg.config.learners import OffPolicySettings
+from lirpg.config.rewards import EXTRINSIC, INTRINSIC
 from lirpg.envs.rollout import Rollout
-from lirpg.learners.base import Learner
-from lirpg.learners.building import rehearse
 from lirpg.meta.functional import trainable, unflatten
 from lirpg.meta.model import Model
-from lirpg.rewards.learned import GradientCut
-from lirpg.training.launch import isolated, learner_for
+from lirpg.rewards.component import evaluate
+from lirpg.rewards.weighted import GradientCut
+from lirpg.trainers.base import MetaTrainer, Trainer
+from lirpg.trainers.building import blank_rollout, rehearse
+from lirpg.training.launch import collector_for, isolated, learner_for
 
 META_LIMIT, COMPILED_LIMIT = 1e-5, 1e-3
 
@@ -55,13 +57,13 @@ def check(config: Config) -> Report:
             learner = learner_for(_brief(config))
             try:
                 rehearse(learner)
-            except GradientCut:
-                return _cut_reward(learner)
+            except GradientCut as error:
+                return _cut_term(learner, error)
             rollout = _warm_up(learner)
             comparisons = []
-            if learner.eta:
-                error = meta_gradient_error(learner, rollout)
-                comparisons.append(("meta-gradient, against finite differences", error, META_LIMIT))
+            if isinstance(learner, MetaTrainer):
+                found = meta_gradient_error(learner, learner.reward.observe(rollout))
+                comparisons.append(("meta-gradient, against finite differences", found, META_LIMIT))
             report = Report(_watch(learner, rollout), comparisons)
         if any(error == float("inf") for _, error, _ in comparisons):
             report.notes.append("The meta-gradient is zero, so the reward would not learn.")
@@ -75,32 +77,38 @@ def check(config: Config) -> Report:
 def _brief(config: Config) -> Config:
     """The same updates, without the wait for them to begin."""
     config = config.model_copy(deep=True)
-    config.ddpg.warmup_steps = 0
-    config.ddpg.buffer_size = min(config.ddpg.buffer_size, 1000 * config.env.num_envs)
-    config.ppo.epochs = min(config.ppo.epochs, config.meta.unroll)
+    settings, config.total_steps = config.learner, max(config.total_steps, 10**6)
+    if isinstance(settings, OffPolicySettings):
+        settings.warmup_steps = 0
+        settings.buffer_size = min(settings.buffer_size, 1000 * config.env.num_envs)
+    if hasattr(settings, "epochs"):
+        settings.epochs = min(settings.epochs, config.meta.unroll)
     return config
 
 
-def _warm_up(learner: Learner) -> Rollout:
+def _warm_up(learner: Trainer) -> Rollout:
     """Train on one real rollout, so that no moment is cold, and return a second."""
-    with closing(Collector(learner.config, learner.spaces)) as collector:
+    with closing(collector_for(learner)) as collector:
         collector.start()
         learner.learn(collector.collect(learner.explore, learner.rollout_steps).rollout)
         steps = 64 if learner.config.off_policy else learner.rollout_steps
         return collector.collect(learner.explore, steps).rollout
 
 
-def _cut_reward(learner: Learner) -> Report:
-    assert learner.intrinsic
-    source, spaces = learner.intrinsic.source, learner.spaces
-    obs = np.zeros((2, *spaces.obs.shape), spaces.obs_dtype)
-    seen, action = learner.intrinsic.inputs(obs, spaces.zero_actions(2))
+def _cut_term(learner: Trainer, error: GradientCut) -> Report:
+    part = error.component
     with CutFinder() as finder:
-        source(seen, action, seen)
-    flows = [Flow(f"reward.{_short(name)}", None, None) for name, _ in source.named_parameters()]
-    note = "The output of intrinsic.network does not depend on its parameters."
-    flows = flows or [Flow("reward (it has no parameters)", None, None)]
+        evaluate(
+            part.term, part.key, *part.present(learner.reward.annotated(blank_rollout(learner)))
+        )
+    flows = [Flow(_label(part.name, name), None, None) for name in trainable(part.term)]
+    note = f"The output of {error.key} does not depend on its parameters."
     return Report(GradientReport(flows, list(finder.cuts)), notes=[note])
+
+
+def _label(term: str, name: str) -> str:
+    owner = {INTRINSIC: "reward", EXTRINSIC: "redistribution"}.get(term, f"terms.{term}")
+    return f"{owner}.{_short(name)}"
 
 
 def _short(name: str) -> str:
@@ -115,65 +123,72 @@ class _Tap:
         self.arrived: set[str] = set()
         self.largest: dict[str, float] = {}
         self.model, self.before = model, model.state.params
-        self._named, self._apply = model.named, model.optimizer.apply
-        model.named, model.optimizer.apply = self.named, self.apply  # type: ignore[method-assign]
+        model.on_call, model.optimizer.on_gradient = self._on_call, self._on_gradient
 
-    def named(self, params: Tensor) -> dict[str, Tensor]:
-        pieces = self._named(params)
+    def _on_call(self, pieces: dict[str, Tensor]) -> None:
         for name, piece in pieces.items():
             if piece.requires_grad:  # in the whole vector, a missing gradient looks like zeros
                 piece.register_hook(partial(self._arrive, name))
-        return pieces
 
     def _arrive(self, name: str, grad: Tensor | None) -> None:
         if grad is not None:
             self.arrived.add(name)
 
-    def apply(self, grad: Tensor, *args: Any, **kwargs: Any) -> Any:
+    def _on_gradient(self, grad: Tensor) -> None:
         for name, piece in unflatten(self.model.module, grad.detach()).items():
             _keep_largest(self.largest, name, piece)
-        return self._apply(grad, *args, **kwargs)
 
 
 def _keep_largest(largest: dict[str, float], name: str, grad: Tensor) -> None:
     largest[name] = float(np.maximum(largest.get(name, 0.0), float(grad.norm())))
 
 
-def _watch(learner: Learner, rollout: Rollout) -> GradientReport:
+def _watch(learner: Trainer, rollout: Rollout) -> GradientReport:
     """Learn from `rollout` until every network has been due a step."""
     taps = {name: _Tap(model) for name, model in learner.models.items()}
-    intrinsic = learner.intrinsic
-    own = trainable(intrinsic.source) if intrinsic and not (learner.eta or intrinsic.frozen) else {}
+    labels, own = dict[int, str](), dict[str, Tensor]()
+    for part in learner.reward.components.values():
+        named = {_label(part.name, name): p for name, p in trainable(part.term._stored()).items()}
+        own |= {} if part.trained or part.settings.held else named
+        if part.gate:
+            named |= {
+                _label(part.name, f"by_state.{n}"): p for n, p in trainable(part.gate).items()
+            }
+        labels |= {id(p): label for label, p in named.items()}
+    labels |= {id(p): f"terms.{n}.weight" for n, p in learner.reward.weighted.learned_weights()}
     before, largest = {name: p.detach().clone() for name, p in own.items()}, dict[str, float]()
     hooks: list[Callable[..., Any]] = [partial(_keep_largest, largest, name) for name in own]
     for parameter, hook in zip(own.values(), hooks, strict=True):
         parameter.register_hook(hook)
     with CutFinder() as finder:
-        for _ in range(200):
+        for done in range(200):
             learner.learn(rollout)
+            # A network whose last layer starts at 0 passes a gradient on only from its second step.
             stepped = all(tap.largest for tap in taps.values())
-            if stepped and (largest or not own):
+            if stepped and (largest or not own) and (done or not learner.reward.weighted.gated):
                 break
     flows = []
     for name, tap in taps.items():
-        for part, change in unflatten(
-            tap.model.module, tap.model.state.params - tap.before
-        ).items():
-            norm = tap.largest.get(part, 0.0) if part in tap.arrived else None
-            label = part if name in ("agent", "eta") else f"{name}.{part}"
-            flows.append(Flow(_short(label), norm, float(change.norm())))
+        module = tap.model.module
+        for key, change in unflatten(module, tap.model.state.params - tap.before).items():
+            norm = tap.largest.get(key, 0.0) if key in tap.arrived else None
+            label = _short(key if name in ("agent", "eta") else f"{name}.{key}")
+            label = labels.get(id(module.get_parameter(key)), label)
+            flows.append(Flow(label, norm, float(change.norm())))
     for name, p in own.items():
-        moved = float((p.detach() - before[name]).norm())
-        flows.append(Flow(f"reward.{_short(name)}", largest.get(name), moved))
+        flows.append(Flow(name, largest.get(name), float((p.detach() - before[name]).norm())))
     return GradientReport(flows, list(finder.cuts))
 
 
 def _compare_compiled(config: Config, report: Report) -> None:
     learner = learner_for(_brief(config))
     rollout = _warm_up(learner)
-    learner.config.ppo.epochs = config.ppo.epochs
+    learner.learner.settings = config.learner
+    if learner.reward.obstacle:
+        report.notes.append(f"Training would run eagerly: {learner.reward.obstacle}.")
+        return
     try:
-        for program, arguments in learner.examples(rollout):
+        for program, arguments in learner.examples(learner.reward.observe(rollout)):
             eager = leaves(program(*arguments))
             program.trace(arguments)
             program.compile()

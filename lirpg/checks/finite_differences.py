@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from lirpg.envs.rollout import Rollout
-from lirpg.learners.base import Learner
-from lirpg.meta import Adam
+from lirpg.meta.optimizers import as_constant
+from lirpg.trainers.base import MetaTrainer
 
 # A large step can straddle the kink of a ReLU or a clip, and a small one drowns in rounding.
 # A wrong gradient is wrong at all of them.
@@ -57,15 +57,13 @@ class _Held:
         return self.values[self.next - 1]
 
 
-def meta_gradient_error(learner: Learner, rollout: Rollout, directions: int = 3) -> float:
+def meta_gradient_error(learner: MetaTrainer, rollout: Rollout, directions: int = 3) -> float:
     """The largest relative error of the slope of L_ex, along the gradient and random directions.
 
     A random direction's error is relative to the slope that such a direction usually has, since
     its own may be close to 0 by chance. A gradient of zero gives infinity.
     """
-    assert learner.eta
     objective, eta, held = learner.meta_objective(rollout), learner.eta.state.params, _Held()
-    adams = [m.optimizer for m in learner.models.values() if isinstance(m.optimizer, Adam)]
 
     def loss(at: Tensor) -> tuple[Tensor, Tensor]:
         held.next = 0
@@ -86,14 +84,12 @@ def meta_gradient_error(learner: Learner, rollout: Rollout, directions: int = 3)
                 break
         return best
 
+    token = as_constant.set(held)
     try:
-        for adam in adams:
-            adam._hold = held
         _, gradient = loss(eta)
         if not 0 < gradient.norm() < float("inf"):
             return float("inf")
         noise = torch.randn(directions - 1, len(eta), generator=torch.Generator().manual_seed(0))
         return max(error(d / d.norm()) for d in [gradient, *noise.to(eta)])
     finally:
-        for adam in adams:
-            adam._hold = Tensor.detach
+        as_constant.reset(token)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from lirpg.learners.building import is_users
 from lirpg.meta.functional import trainable
+from lirpg.trainers.building import is_users
 
 
 @dataclass(frozen=True)
@@ -93,17 +93,33 @@ class CutFinder(TorchFunctionMode):
                 return  # the caller is either the user's code or ours, which cuts on purpose
 
 
+def _as_module(parts: Any) -> nn.Module:
+    if isinstance(parts, nn.Module):
+        return parts
+    named = parts if isinstance(parts, Mapping) else {"parameter": parts}
+    if not isinstance(parts, Mapping | Tensor):
+        named = {str(place): part for place, part in enumerate(parts)}
+    holder = nn.Module()
+    for name, part in named.items():
+        if not isinstance(part, nn.Module | nn.Parameter):
+            raise TypeError(f"{name} is a {type(part).__name__}. Pass nn.Modules or nn.Parameters.")
+        add: Any = holder.add_module if isinstance(part, nn.Module) else holder.register_parameter
+        add(name.replace(".", "/"), part)
+    return holder
+
+
 def check_gradients(
-    modules: nn.Module | Mapping[str, nn.Module],
+    modules: Any,
     loss: Callable[[], Tensor],
     optimizer: torch.optim.Optimizer | Iterable[torch.optim.Optimizer] | None = None,
 ) -> GradientReport:
     """Call `loss()`, and follow its gradient to each parameter of `modules`.
 
+    `modules` is a module or a parameter, or a dict or a list of them.
     With `optimizer` it also tries one step. Weights, gradients and optimisers are then put back
     as they were. Print the report, or read its `ok` and `problems`.
     """
-    module = modules if isinstance(modules, nn.Module) else nn.ModuleDict(modules)
+    module = _as_module(modules)
     optimizers = [optimizer] if isinstance(optimizer, torch.optim.Optimizer) else optimizer or []
     states = [(o, copy.deepcopy(o.state_dict())) for o in optimizers]
     named = trainable(module)

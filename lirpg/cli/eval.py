@@ -14,10 +14,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    episodes = lirpg.load(args.folder).evaluate(args.episodes, video=args.video)
-    returns, lengths = zip(*episodes, strict=True)
+    from lirpg.runs.logs import means
+
+    episodes = lirpg.load(args.folder).outcomes(args.episodes, video=args.video)
+    returns, rest = [episode["return"] for episode in episodes], means(episodes)
     print(
-        f"mean return {statistics.fmean(returns):.2f}, "
+        f"mean return {rest.pop('return'):.2f}, "
         f"standard deviation {statistics.pstdev(returns):.2f}, "
-        f"mean length {statistics.fmean(lengths):.1f}, over {len(returns)} episodes"
+        f"mean length {rest.pop('episode_length'):.1f}, over {len(returns)} episodes"
     )
+    for name, value in rest.items():
+        print(f"{name} {value:.4g}")

@@ -8,11 +8,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lirpg.config.overrides import KEYS, KWARGS, check_key, flatten, nest
+from lirpg.config.layers import merge
+from lirpg.config.notices import unused
+from lirpg.config.overrides import KEYS, check_key, flatten, nest
 from lirpg.config.references import name_of
 from lirpg.config.schema import Config
 from lirpg.config.yaml_io import read_yaml
-from lirpg.errors import UsageError, suggest
+from lirpg.errors import UsageError, notify, suggest
 
 MAX_PARENTS = 32
 
@@ -41,10 +43,11 @@ def load_config(
     if preset is not None and (source is None or str(source).lower() in presets()):
         source, preset = preset, None
     layers = [] if source is None else _read_layers(os.fspath(source), preset)
-    merged: dict[str, Any] = {}
-    for layer in [*layers, _checked_keys(given)]:
-        merged = _apply(merged, layer)
-    return validate(nest(merged))
+    merged = merge([*layers, _checked_keys(given)])
+    config = validate(nest(merged))
+    for notice in unused(merged, config):
+        notify(notice)
+    return config
 
 
 def _locate(name: str, folder: Path) -> Path:
@@ -98,23 +101,6 @@ def _checked_keys(data: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _apply(inherited: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
-    if str(layer.get("algo")).lower() in ("ddpg", "td3"):  # which refuse a redistributed reward
-        inherited = {k: v for k, v in inherited.items() if k != "meta.redistribute"}
-    if "intrinsic.kind" not in layer:
-        return inherited | layer
-    old, new = (str(keys.get("intrinsic.kind", "none")).lower() for keys in (inherited, layer))
-    if new == "none" and layer.get("intrinsic.load_from"):
-        raise UsageError("intrinsic.kind=none has no use for intrinsic.load_from. Remove one.")
-    # A reward that was loaded with no kind named is of the first kind that is.
-    changed = (
-        new == "none" if old == "none" and inherited.get("intrinsic.load_from") else new != old
-    )
-    if changed:
-        inherited = {k: v for k, v in inherited.items() if not k.startswith("intrinsic.")}
-    return inherited | layer
-
-
 def validate(nested: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(nested)
@@ -128,7 +114,10 @@ def _explain(error: ValidationError) -> str:
     for item in error.errors():
         place = [str(part) for part in item["loc"]]
         key = ".".join(place[:2]) if ".".join(place[:2]) in KEYS else "".join(place[:1])
-        value = "" if key == KWARGS else f" cannot be {reprlib.repr(item['input'])}"
+        if key == "terms":
+            key = ".".join(part for part in place[:3] if part != "[key]")
+        quiet = key.endswith(".kwargs") or (key.startswith("terms.") and key.count(".") == 1)
+        value = "" if quiet else f" cannot be {reprlib.repr(item['input'])}"
         problem = item["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
         complaints.setdefault(f"{key}{value}: " if key else "", []).append(problem)
     return " ".join(f"{head}{', or '.join(problems)}." for head, problems in complaints.items())

@@ -1,6 +1,7 @@
 """Keys in their dotted form, and `--key=value` arguments."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import yaml
 
 from lirpg.config.fields import Reference, Section, Text
+from lirpg.config.rewards import TermSettings
 from lirpg.config.schema import Config
 from lirpg.config.yaml_io import parse_yaml
 from lirpg.errors import UsageError, suggest
 
 KWARGS = "env.kwargs"
+_TERM = "terms.NAME"
 
 
 def _annotations(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -25,7 +28,15 @@ def _annotations(section: type[Section], prefix: str = "") -> Iterator[tuple[str
 
 KEYS = dict(_annotations(Config))
 SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
-_TEXT_KEYS = {"preset"} | {k for k, v in KEYS.items() if v in (str, Text | None, Reference | None)}
+_KNOWN = KEYS | dict(_annotations(TermSettings, f"{_TERM}."))
+_TEXT = (str, Text | None, Reference | None)
+_TEXT_KEYS = {"preset"} | {key for key, kind in _KNOWN.items() if kind in _TEXT}
+_KWARGS = (KWARGS, f"{_TERM}.kwargs")
+
+
+def generic(key: str) -> str:
+    """A key as the table of keys has it: terms.speed.weight is terms.NAME.weight."""
+    return re.sub(r"^terms\.[^.]*", _TERM, key)
 
 
 def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,8 +52,13 @@ def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
 def _leaves(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in nested.items():
         key = f"{prefix}{name}"
-        if (key in SECTIONS or key == KWARGS) and (value is None or isinstance(value, Mapping)):
+        kind, nests = generic(key), isinstance(value, Mapping)
+        if (key in SECTIONS or kind in _KWARGS) and (value is None or nests):
             yield from _leaves(value or {}, f"{key}.")
+        elif nests and (key == "terms" or (kind == _TERM and value)):
+            yield from _leaves(value, f"{key}.")
+        elif kind == _TERM and type(value) in (int, float):
+            yield f"{key}.weight", value
         else:
             yield key, value
 
@@ -61,8 +77,13 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_key(key: str) -> None:
-    if key in KEYS or key.startswith(f"{KWARGS}."):
+    kind = generic(key)
+    if kind in _KNOWN or kind == _TERM or kind.startswith(tuple(f"{k}." for k in _KWARGS)):
         return
+    if kind != key:
+        fields = list(TermSettings.model_fields)
+        hint = suggest(key.rpartition(".")[2], fields) or f" A term has: {', '.join(fields)}."
+        raise UsageError(f"unknown key {key}.{hint}")
     if key in SECTIONS:
         example = next(known for known in KEYS if known.startswith(f"{key}."))
         raise UsageError(f"{key} is a section, not a value. Set one of its keys, like {example}.")
@@ -84,7 +105,7 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
             if not todo or todo[0].startswith("--"):
                 raise UsageError(f"{argument} needs a value, as in {argument}=VALUE.")
             text = todo.pop(0)
-        if key in _TEXT_KEYS:  # a run named 1e5 or 007 keeps its name
+        if generic(key) in _TEXT_KEYS:  # a run named 1e5 or 007 keeps its name
             overrides[key] = None if text in ("None", "null") else text
         else:
             overrides[key] = _parse_value(text)

@@ -5,7 +5,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from lirpg.config.overrides import flatten
+from lirpg.config.learners import LEARNERS
+from lirpg.config.overrides import flatten, generic
+from lirpg.config.schema import is_off_policy
 
 _BOOKKEEPING = (
     "seed",
@@ -18,23 +20,25 @@ _BOOKKEEPING = (
     "eval_every",
     "eval_episodes",
     "env.subprocess",
+    "env.log",
+    "env.rare_info",
     "wandb",
     "tensorboard",
 )
-_UNUSED_BY_ALGO = {
-    "a2c": ("ppo", "ddpg", "td3"),
-    "ppo": ("a2c", "ddpg", "td3"),
-    "ddpg": ("a2c", "ppo", "td3", "network.initial_std"),
-    "td3": ("a2c", "ppo", "network.initial_std"),
-}
 _USED_ONLY_BY_KINDS = {
-    "meta": ("lirpg",),
     "intrinsic.network": ("lirpg", "redistribute"),
     "intrinsic.lr": ("rnd", "redistribute"),
     "intrinsic.hash_bits": ("count",),
 }
-# Keys that the first release lacked. At its default a key names no new group, so old groups go on.
-_ADDED_DEFAULTS = (("meta.redistribute", False), ("network.initial_std", 1.0))
+# Keys that earlier runs lack. At its default a key names no new group, so old groups go on.
+_ADDED_DEFAULTS = (
+    ("meta.redistribute", False),
+    ("network.initial_std", 1.0),
+    ("env.reward_from", None),
+    ("meta.frozen", False),
+    ("meta.outer_loss", None),
+    ("meta.penalty", None),
+)
 
 
 def is_bookkeeping(key: str) -> bool:
@@ -50,13 +54,30 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """
     flat = flatten(config)
     kind = flat.get("intrinsic.kind", "none")
-    ignored = {*_BOOKKEEPING, *_UNUSED_BY_ALGO.get(flat.get("algo", ""), ())}
+    ignored = {*_BOOKKEEPING, *_unused_by(flat.get("algo", ""))}
     ignored |= {key for key, kinds in _USED_ONLY_BY_KINDS.items() if kind not in kinds}
+    of_terms = {(generic(k), v) for k, v in flat.items() if k.endswith((".kind", ".learn"))}
+    weights = of_terms & {("terms.NAME.learn", True), ("terms.NAME.learn", "state")}
+    networks = of_terms & {("terms.NAME.kind", "lirpg"), ("terms.NAME.kind", "custom")}
+    if not (kind == "lirpg" or weights or networks):
+        ignored.add("meta")
+    elif flat.get("meta.redistribute") and flat.get("intrinsic.lr") != 1e-3:
+        ignored.discard("intrinsic.lr")  # the redistribution's rate
+    if not weights:
+        ignored |= {"meta.weight_lr", "meta.spread"}
     if kind == "none":
         ignored.add("intrinsic.weight")
     if not flat.get("intrinsic.load_from"):
         ignored.add("intrinsic.frozen")
     return {k: v for k, v in flat.items() if not {k, k.partition(".")[0]} & ignored}
+
+
+def _unused_by(algo: str) -> set[str]:
+    if algo not in LEARNERS:
+        return set()
+    others = {name for entry in LEARNERS.values() for name in entry.sections}
+    others -= set(LEARNERS[algo].sections)
+    return others | {"network.initial_std"} if is_off_policy(algo) else others
 
 
 def group_name(config: Mapping[str, Any]) -> str:

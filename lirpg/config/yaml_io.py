@@ -1,10 +1,10 @@
 """Reading and writing YAML, with YAML 1.2's scalars and with limits on what a file may hold."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any, cast
 
+import charset_normalizer
 import yaml
 
 from lirpg.errors import UsageError
@@ -13,6 +13,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with aliases expanded
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
     "null": r"~|null|Null|NULL|None|",
@@ -123,14 +124,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _decode(raw: bytes) -> str:
-    """What is neither UTF-16 nor UTF-8 came from a Windows editor."""
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = raw.decode("utf-16")
-    else:
-        try:
-            text = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252")
+    found = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1).best()
+    if found is None:
+        raise ValueError("its encoding is not UTF-8, UTF-16 or Windows-1252")
+    text = str(found)
     # Text pasted from a web page has no-break spaces, in the indent and after the key.
     return re.sub(
         r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.]+:[ \xa0]*)?",

@@ -2,6 +2,8 @@
 
 import math
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +11,7 @@ import numpy as np
 
 from lirpg import seeding
 from lirpg.config.schema import Env
+from lirpg.envs.info import at_episode_end, number
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, describe, notify
 
@@ -29,6 +32,8 @@ def guarded_reset(env: gym.Env, name: str, seed: int) -> Any:
 def guarded_step(env: gym.Env, name: str, action: Any) -> tuple[Any, float, bool, bool, Any]:
     try:
         result = env.step(action)
+    except RunError:
+        raise
     except (Exception, SystemExit) as error:
         raise RunError(f"{name} raised {describe(error)} in step().") from error
     try:
@@ -53,6 +58,14 @@ def guarded_close(env: gym.Env, name: str) -> None:
         notify(f"{name} raised {describe(error)} in close()")
 
 
+@contextmanager
+def closed_after(env: gym.Env, name: str = "the environment") -> Iterator[gym.Env]:
+    try:
+        yield env
+    finally:
+        guarded_close(env, name)
+
+
 def guarded_encode(spaces: Spaces, name: str, obs: Any) -> np.ndarray:
     try:
         encoded = spaces.encode(obs)[0]
@@ -73,10 +86,18 @@ class Adapter(gym.Wrapper):
     where pickling is not: a pickled MuJoCo or Atari environment comes back reset.
 
     A fault travels as `info["fault"]`, because gymnasium prints a traceback for an exception in
-    a subprocess.
+    a subprocess. `readers` has the `info` keys to keep at every step, each with who asks for it.
     """
 
-    def __init__(self, env: gym.Env, spaces: Spaces, settings: Env, seed: int, index: int) -> None:
+    def __init__(
+        self,
+        env: gym.Env,
+        spaces: Spaces,
+        settings: Env,
+        seed: int,
+        index: int,
+        readers: Mapping[str, str] | None = None,
+    ) -> None:
         super().__init__(env)
         self.spaces, self.settings, self.seed, self.index = spaces, settings, seed, index
         high = 255 if spaces.bytes else np.inf
@@ -84,7 +105,11 @@ class Adapter(gym.Wrapper):
         self.observation_space = gym.spaces.Box(low, high, spaces.obs.shape, spaces.obs_dtype.type)
         self.metadata = {}
         self.error: RunError | None = None
-        self._episode = -1
+        self._episode, self._readers = -1, readers or {}
+        self._watching = bool(readers or settings.log or settings.reward_from)
+        self._numbers: list[float] = []
+        self._keys: set[str] = set()
+        self._ended: dict[str, float] = {}  # the last episode's metrics, which the reset passes on
         self._obs = np.zeros(spaces.obs.shape, spaces.obs_dtype)
 
     def reset(self, **_: Any) -> tuple[np.ndarray, dict[str, Any]]:
@@ -103,7 +128,9 @@ class Adapter(gym.Wrapper):
         except RunError as error:
             return self._obs, self._fault(error)
         self._lives = info.get("lives")
-        return self._obs, {}
+        self._keys.update(info if self._watching else ())
+        ended, self._ended = self._ended, {}
+        return self._obs, {"ended": tuple(ended.items())} if ended else {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._steps < MAX_REPLAY_STEPS:
@@ -116,15 +143,25 @@ class Adapter(gym.Wrapper):
                 self.env, self.settings.id, action
             )
             self._obs = guarded_encode(self.spaces, self.settings.id, obs)
+            news: dict[str, Any] = {}
+            if self._watching:
+                self._keys.update(info)
+                self._numbers += [number(info, *reader) for reader in self._readers.items()]
+            if terminated or truncated:
+                self._ended = at_episode_end(info or {}, self.settings.log)
         except RunError as error:
             return self._obs, 0.0, False, False, self._fault(error)
         self._return += reward
-        news = {}
         if self.settings.terminal_on_life_loss:
             if info["lives"] < self._lives:
                 news["life_lost"] = True
             self._lives = info["lives"]
         return self._obs, reward, terminated, truncated, news
+
+    def drain(self) -> tuple[list[float], list[str]]:
+        """The readers' numbers since the last call, step by step, and every key yet seen."""
+        numbers, self._numbers = self._numbers, []
+        return numbers, list(map(str, self._keys))
 
     def close(self) -> None:
         guarded_close(self.env, self.settings.id)
@@ -152,6 +189,7 @@ class Adapter(gym.Wrapper):
                 break
             _, _, terminated, truncated, info = self.step(action)
             stopped = terminated or truncated or "fault" in info
+        self._numbers, self._ended = [], {}
         if not stopped and self._fingerprint() == saved["fingerprint"]:
             return self._obs, True
         obs, info = self.reset()

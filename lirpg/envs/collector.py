@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from lirpg.config import Config
 from lirpg.envs.adapter import Adapter
 from lirpg.envs.delay import Delay
 from lirpg.envs.factory import make
+from lirpg.envs.info import Awaited
 from lirpg.envs.normalizers import CLIP, RunningMoments
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
@@ -44,14 +45,16 @@ class _Account:
         self.total, self.length, self.discounted = 0.0, 0, 0.0
 
 
-def _build(config: Config, spaces: Spaces, index: int, parent: int) -> Adapter:
+def _build(
+    config: Config, spaces: Spaces, index: int, parent: int, readers: Mapping[str, str]
+) -> Adapter:
     if os.getpid() != parent:
         # Ctrl-C and schedulers signal the whole group, and the trainer needs us to save.
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         threading.Thread(target=_follow_parent, daemon=True).start()
         seeding.seed_globals(config.seed, index)
-    return Adapter(make(config.env), spaces, config.env, config.seed, index)
+    return Adapter(make(config.env), spaces, config.env, config.seed, index, readers)
 
 
 def _follow_parent() -> None:
@@ -62,11 +65,16 @@ def _follow_parent() -> None:
 
 
 class Collector:
-    def __init__(self, config: Config, spaces: Spaces) -> None:
+    def __init__(
+        self, config: Config, spaces: Spaces, readers: Mapping[str, str] | None = None
+    ) -> None:
+        """`readers` has the `info` keys that rollouts must hold, each with who asks for it."""
+        self.readers = dict(readers or {})
+        self.awaited, self.episodes = Awaited(config, self.readers), 0
         self.config, self.spaces, self.steps = config, spaces, 0
         settings = config.env
         builders: list[Any] = [
-            partial(_build, config, spaces, index, os.getpid())
+            partial(_build, config, spaces, index, os.getpid(), self.readers)
             for index in range(settings.num_envs)
         ]
         # The default mode follows an episode's end with a step that never happened.
@@ -74,9 +82,9 @@ class Collector:
         self.envs = apart(builders) if settings.subprocess else InProcess(builders)
         self.accounts = [_Account(settings.reward_delay) for _ in builders]
         self.returns = RunningMoments()
-        automatic = settings.normalize_reward == "auto"
-        self.normalize = not config.off_policy if automatic else settings.normalize_reward
+        self.normalize = config.normalizes_reward
         self.obs: np.ndarray
+        self.outcomes: list[dict[str, float]] = []  # from `info`, for the last rollout's episodes
         self._largest, self._waiting, self._told = 0.0, False, False
 
     def start(self) -> None:
@@ -89,7 +97,7 @@ class Collector:
         action = spaces.zero_actions(*shape)
         hidden = np.empty(shape)
         terminated, truncated, life_lost = np.zeros((3, *shape), bool)
-        last_obs = {}
+        last_obs, self.outcomes = {}, []
         obs[0] = self.obs
         for t in range(steps):
             action[t] = chosen = act(obs[t])
@@ -103,15 +111,30 @@ class Collector:
                 life_lost[t] = info.get("life_lost", False)
                 for index in np.flatnonzero(info.get("_final_obs", ())):
                     last_obs[t, index] = info["final_obs"][index]
+                    self.outcomes.append(
+                        dict(info["ended"][index] or ()) if "ended" in info else {}
+                    )
         self.obs, next_obs = obs[-1], obs[1:].copy()
         for place, last in last_obs.items():
             next_obs[place] = last
         over = terminated | truncated
         done = over | life_lost
-        paid, pays, episodes = self._settle(hidden, over, done)
+        payments, window_end, episodes = self._settle(hidden, over, done)
         ends = terminated | life_lost if self.config.env.bootstrap_time_limit else done
-        rollout = Rollout(obs[:-1], action, next_obs, paid, pays, ends, done, *self._scale())
+        self.episodes += len(episodes)
+        extra = *self._scale(), self._info(shape)
+        rollout = Rollout(obs[:-1], action, next_obs, payments, window_end, ends, done, *extra)
         return Collected(rollout, hidden, episodes)
+
+    def _info(self, shape: tuple[int, int]) -> dict[str, np.ndarray]:
+        """Fetched once for each rollout, since gymnasium is slow to merge it at each step."""
+        if not (self.readers or self.awaited.missing):
+            return {}
+        numbers, keys = zip(*self._ask(self.envs.call, "drain"), strict=True)
+        if self.awaited.missing:
+            self.awaited.check({key for own in keys for key in own}, self.steps, self.episodes)
+        table = np.array(numbers, np.float32).reshape(shape[1], shape[0], len(self.readers)).T
+        return dict(zip(self.readers, np.ascontiguousarray(table), strict=True))
 
     def _settle(
         self, hidden: np.ndarray, over: np.ndarray, done: np.ndarray
@@ -119,7 +142,7 @@ class Collector:
         """Delay the rewards, close the episodes, and update the statistics of the return."""
         clip, gamma = self.config.env.clip_reward, self.config.gamma
         sees_hidden = self.normalize == "before_delay"
-        paid, pays, discounted, episodes = [], [], [], []
+        payments, window_end, discounted, episodes = [], [], [], []
         for row in zip(hidden.tolist(), over.tolist(), done.tolist(), strict=True):
             self.steps += len(self.accounts)
             for account, reward, is_over, is_done in zip(self.accounts, *row, strict=True):
@@ -130,24 +153,28 @@ class Collector:
                     account.total, account.length = 0.0, 0
                 reward = (reward > 0) - (reward < 0) if clip else reward
                 payment = account.delay(reward, is_done)
-                pays.append(payment is not None)
-                paid.append(payment or 0.0)
+                window_end.append(payment is not None)
+                payments.append(payment or 0.0)
                 account.discounted = gamma * account.discounted + (
-                    reward if sees_hidden else paid[-1]
+                    reward if sees_hidden else payments[-1]
                 )
                 discounted.append(account.discounted)
                 if is_done:
                     account.discounted = 0.0
-        self._watch(paid)
+        self._watch(payments)
         if self.normalize:
             self.returns.update(np.array(discounted))
         shape = hidden.shape
-        return np.array(paid, np.float32).reshape(shape), np.array(pays).reshape(shape), episodes
+        return (
+            np.array(payments, np.float32).reshape(shape),
+            np.array(window_end).reshape(shape),
+            episodes,
+        )
 
-    def _watch(self, paid: list[float]) -> None:
+    def _watch(self, payments: list[float]) -> None:
         """Name rewards that cannot be learned from: too large, or never paid."""
         env, each = self.config.env, self.steps // len(self.accounts)
-        self._largest = max(self._largest, max(paid), -min(paid))
+        self._largest = max(self._largest, max(payments), -min(payments))
         if self._largest > float(np.finfo(np.float32).max):
             raise RunError(
                 f"{env.id} paid a reward of size {self._largest:.3g}, which float32 cannot hold. "
@@ -207,12 +234,15 @@ class Collector:
             "envs": list(self._ask(self.envs.call, "snapshot")),
             "accounts": accounts,
             "returns": self.returns.state_dict(),
+            "awaited": (self.episodes, sorted(self.awaited.seen)),
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> list[int]:
         """Returns the environments that had to start a new episode."""
         self.steps = saved["steps"]
         self.returns.load_state_dict(saved["returns"])
+        self.episodes, seen = saved.get("awaited", (0, ()))
+        self.awaited.check(seen, 0, 0)
         restored = self._ask(self.envs.call, "restore", saved["envs"])
         self.obs = np.stack([obs for obs, _ in restored])
         for a, sums, (_, exact) in zip(self.accounts, saved["accounts"], restored, strict=True):

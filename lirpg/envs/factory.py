@@ -8,7 +8,8 @@ from lirpg.config import Config
 from lirpg.config.references import import_module, resolve
 from lirpg.config.schema import Env
 from lirpg.envs import suites
-from lirpg.envs.adapter import Adapter
+from lirpg.envs.adapter import Adapter, guarded_close
+from lirpg.envs.info import RewardFromInfo
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, UsageError, describe, suggest
 
@@ -21,7 +22,8 @@ def make(settings: Env, **extra: Any) -> gym.Env:
             env = wrap(env, **wrapper.kwargs)
         except Exception as error:
             raise UsageError(f"env.wrappers: {wrapper.name} raised {describe(error)}") from error
-    return suites.after_wrappers(env)
+    env = suites.after_wrappers(env)
+    return RewardFromInfo(env, settings.reward_from) if settings.reward_from else env
 
 
 def _base(settings: Env, kwargs: dict[str, Any]) -> gym.Env:
@@ -70,4 +72,4 @@ def probe(config: Config) -> Spaces:
     except RunError as error:
         raise UsageError(str(error)) from error
     finally:
-        env.close()
+        guarded_close(env, config.env.id)

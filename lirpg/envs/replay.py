@@ -3,24 +3,13 @@
 import math
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lirpg.envs.rollout import Rollout
+from lirpg.envs.rollout import Rollout, flat
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError
-
-
-class Chains(NamedTuple):
-    """B chains of n consecutive steps. A chain that ends early repeats its last step."""
-
-    obs: np.ndarray  # [B, n, ...]
-    action: np.ndarray
-    next_obs: np.ndarray
-    paid: np.ndarray  # [B, n]
-    real: np.ndarray  # [B, n], false on the repeats
-    terminated: np.ndarray  # [B], of the last step
 
 
 def memory_limit() -> float:
@@ -39,49 +28,39 @@ def memory_limit() -> float:
     return min(limits)
 
 
-def _layout(spaces: Spaces) -> dict[str, tuple[tuple[int, ...], Any]]:
-    return {
-        "obs": (spaces.obs.shape, spaces.obs_dtype),
-        "action": (spaces.action.shape or (), spaces.action_dtype),
-        "next_obs": (spaces.obs.shape, spaces.obs_dtype),
-        "paid": ((), np.float32),
-        "terminated": ((), bool),
-        "done": ((), bool),
-    }
-
-
-def check_fits(spaces: Spaces, capacity: int) -> None:
+def check_fits(spaces: Spaces, capacity: int, key: str) -> None:
     """Pages are claimed only as they fill, so without this the run would die hours in."""
-    each = sum(
-        math.prod(shape) * np.dtype(kind).itemsize for shape, kind in _layout(spaces).values()
-    )
+    obs = math.prod(spaces.obs.shape) * spaces.obs_dtype.itemsize
+    each = 2 * obs + spaces.zero_actions().nbytes + 6
     if each * capacity > (room := 0.8 * memory_limit()):
         raise UsageError(
             f"a replay buffer of {capacity:,} steps needs {each * capacity / 1e9:,.1f} GB, and "
             f"{room / 1e9:.1f} GB of memory can be spared. "
-            f"Set ddpg.buffer_size to {int(room // each):,} or less."
+            f"Set {key} to {int(room // each):,} or less."
         )
 
 
+_FIELDS = ("obs", "action", "next_obs", "reward", "terminated", "done")
+_INFO = "info/"
+
+
 class Replay:
-    def __init__(self, spaces: Spaces, capacity: int, envs: int) -> None:
+    def __init__(self, capacity: int, envs: int) -> None:
         self.length, self.envs, self.added = capacity // envs, envs, 0
-        self._layout = _layout(spaces)
         # Made at the first write, so that loading an agent to act claims no memory for them.
         self.columns: dict[str, np.ndarray] = {}
 
-    def _allocate(self) -> None:
-        self.columns = {
-            name: np.zeros((self.length, self.envs, *shape), kind)
-            for name, (shape, kind) in self._layout.items()
-        }
+    def _allocate(self, like: dict[str, np.ndarray]) -> None:
+        self.columns = {k: np.zeros((self.length, *v.shape[1:]), v.dtype) for k, v in like.items()}
 
     def add(self, rollout: Rollout) -> None:
+        new = {name: getattr(rollout, name) for name in _FIELDS}
+        new |= {_INFO + key: values for key, values in rollout.info.items()}
         if not self.columns:
-            self._allocate()
+            self._allocate(new)
         for t in range(len(rollout.obs)):
             for name, column in self.columns.items():
-                column[self.added % self.length] = getattr(rollout, name)[t]
+                column[self.added % self.length] = new[name][t]
             self.added += 1
 
     def cut(self, envs: list[int]) -> None:
@@ -89,7 +68,13 @@ class Replay:
         if self.added:
             self.columns["done"][(self.added - 1) % self.length, envs] = True
 
-    def sample(self, rng: np.random.Generator, size: int, n_step: int) -> Chains:
+    def sample(
+        self, rng: np.random.Generator, size: int, n_step: int
+    ) -> tuple[Rollout, np.ndarray]:
+        """`size` runs of consecutive steps, as [n, size], and which of those steps are real.
+
+        A run that meets the end of its episode repeats its last step.
+        """
         held = min(self.added, self.length)
         start, env = np.divmod(rng.integers(held * self.envs, size=size), self.envs)
         times, real = [start + self.added - held], [np.ones(size, bool)]
@@ -97,21 +82,17 @@ class Replay:
             ended = self.columns["done"][times[-1] % self.length, env]
             real.append(~ended & (times[-1] + 1 < self.added))
             times.append(times[-1] + real[-1])
-        rows = np.stack(times, 1) % self.length * self.envs + env[:, None]
-
-        def take(name: str) -> np.ndarray:
-            column = self.columns[name]
-            return column.reshape(-1, *column.shape[2:]).take(rows, axis=0)
-
-        taken = map(take, ("obs", "action", "next_obs", "paid"))
-        return Chains._make((*taken, np.stack(real, 1), take("terminated")[:, -1]))
+        rows = np.array(times) % self.length * self.envs + env
+        taken: Any = {name: flat(column).take(rows, 0) for name, column in self.columns.items()}
+        info = {k.removeprefix(_INFO): taken.pop(k) for k in self.columns if k not in _FIELDS}
+        return Rollout(**taken, window_end=taken["done"], info=info), np.array(real)
 
     def state_dict(self) -> dict[str, Any]:
         return {"added": self.added, **{k: v[: self.added] for k, v in self.columns.items()}}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.added = saved["added"]
+        self.added, self.columns = saved["added"], {}
         if self.added:
-            self._allocate()
+            self._allocate({name: rows for name, rows in saved.items() if name != "added"})
         for name, column in self.columns.items():
             column[: self.added] = saved[name]

@@ -1,1 +1,1 @@
-"""A2C, PPO, DDPG and TD3. Each update is a pure function, written once."""
+"""Learners. Each optimises whatever reward it is given. config/learners.py has their table."""

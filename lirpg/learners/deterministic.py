@@ -1,12 +1,13 @@
-"""DDPG (Lillicrap et al., 2015), with the options of TD3 (Fujimoto et al., 2018)."""
+"""The maths of DDPG and TD3, as pure functions."""
 
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 from torch.autograd import grad
 
-from lirpg.config import Config
 from lirpg.learners.base import Metrics, average
 from lirpg.meta import State
 from lirpg.meta.functional import tracked
@@ -38,12 +39,12 @@ class Transitions(NamedTuple):
     obs: Tensor
     action: Tensor
     next_obs: Tensor  # n steps on
-    reward: Tensor  # Σ γⁱ r[t + i]
+    reward: Any  # Σ γⁱ r[t + i], or None until a reward is given
     discount: Tensor  # γⁿ, or 0 after a termination
-    noise: Tensor | None  # TD3's, for the target action
+    noise: Tensor | None  # for the actions that an update draws
 
-    def __call__(self, steps: int | slice) -> "Transitions":
-        return Transitions._make(None if column is None else column[steps] for column in self)
+    def __call__(self, step: int) -> "Transitions":
+        return Transitions._make(None if column is None else column[step] for column in self)
 
 
 class Networks(NamedTuple):
@@ -61,16 +62,41 @@ class Rates(NamedTuple):
     tau: Tensor
 
 
+class Batch(NamedTuple):
+    """What one cycle trains on, but for the reward."""
+
+    steps: Any  # what the reward reads
+    transitions: Transitions
+    weights: Tensor  # [n, S, B]: γⁱ, and 0 past an episode's end
+    rates: Rates
+
+    def given(self, reward: Tensor) -> Transitions:
+        """`reward` is [n, S·B]."""
+        return self.transitions._replace(
+            reward=(self.weights * reward.view_as(self.weights)).sum(0)
+        )
+
+
+class OuterBatch(NamedTuple):
+    obs: Tensor
+    q: Callable[[Tensor, Tensor], Tensor]  # the critic to judge an actor by
+
+
 def _alias(state: State) -> State:
     """In an unroll the targets depend on θ too. A gradient for the alias leaves them out."""
     return State(state.params.view_as(state.params), state.moments)
 
 
 class Deterministic:
-    def __init__(self, config: Config, actor: Model, critic: Model) -> None:
+    def __init__(self, actor: Model, critic: Model, delay: int, invert: bool, huber: bool) -> None:
         self.actor, self.critic = actor, critic
-        self.invert, self.huber = config.ddpg.action_bounds == "invert", config.ddpg.loss == "huber"
-        self.delay = config.td3.policy_delay if config.algo == "td3" else 1
+        self.delay, self.invert, self.huber = delay, invert, huber
+
+    def with_critic(self, critic: Model) -> Self:
+        """The same actor, with a critic of another reward."""
+        other = copy.copy(self)
+        other.critic = critic
+        return other
 
     def target(self, actor: Tensor, critic: Tensor, batch: Transitions) -> Tensor:
         """y = r + γ min_j Q′_j(s′, μ′(s′) + noise)."""
@@ -125,3 +151,26 @@ class Deterministic:
         target_actor = target_actor + rates.tau * (actor.params - target_actor)
         target_critic = target_critic + rates.tau * (critic.params - target_critic)
         return Networks(actor, critic, target_actor, target_critic), average(logs) | {"critic/q": q}
+
+    def step(self, nets: Networks, batch: Batch, reward: Tensor) -> tuple[Networks, Metrics]:
+        """One cycle, with no graph kept."""
+        return self.cycle(nets, batch.given(reward), batch.rates)
+
+    def update(self, nets: Networks, batch: Batch, reward: Tensor) -> tuple[Networks, Metrics]:
+        """The same cycle, differentiable in the reward, which reaches the actor by the critic."""
+        return self.cycle(nets, batch.given(reward), batch.rates, unrolled=True)
+
+    def outer_loss(self, nets: Networks, outer: OuterBatch) -> Tensor:
+        """−mean Q(s, μ(s; θ))."""
+        return -outer.q(outer.obs, self.actor(nets.actor.params, outer.obs).clamp(-1, 1)).mean()
+
+    def evaluate(self, nets: Networks, batch: Batch, reward: Tensor) -> tuple[Networks, Tensor]:
+        """A cycle of the critic and its target alone. Also its last loss."""
+        critic, batches, rates = nets.critic, batch.given(reward), batch.rates
+        for i in range(self.delay):
+            params = tracked(critic).params
+            target = self.target(nets.target_actor, nets.target_critic, batches(i))
+            loss = self.critic_loss(params, batches(i), target)
+            critic = self.critic.optimizer.apply(grad(loss, params)[0], critic, rates.critic)
+        slow = nets.target_critic + rates.tau * (critic.params - nets.target_critic)
+        return nets._replace(critic=critic, target_critic=slow), loss.detach()

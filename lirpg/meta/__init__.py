@@ -15,5 +15,6 @@ experiments/minimal_a2c.py is a whole program built on this.
 from lirpg.meta.functional import State, call, commit
 from lirpg.meta.losses import ratio_loss
 from lirpg.meta.optimizers import SGD, Adam, RMSprop
+from lirpg.meta.stock import from_torch
 
-__all__ = ["SGD", "Adam", "RMSprop", "State", "call", "commit", "ratio_loss"]
+__all__ = ["SGD", "Adam", "RMSprop", "State", "call", "commit", "from_torch", "ratio_loss"]

@@ -1,16 +1,18 @@
 """A module as a function of one vector θ, so that θ′ can be a tensor with a history."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 class State(NamedTuple):
     """All that an optimiser step reads and writes. A step returns a new one."""
 
-    params: Tensor  # the module's trainable parameters, end to end
+    params: Tensor  # the module's trainable parameters, end to end; [P, ...] for P agents
     moments: tuple[Tensor, ...]
 
     def detach(self) -> "State":
@@ -28,21 +30,50 @@ def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
 
 
 def flatten(module: nn.Module) -> Tensor:
+    """At least float32, since a small step is lost in the rounding of a 16-bit weight."""
     pieces = [p.detach().reshape(-1) for p in trainable(module).values()]
     if not pieces:
         raise ValueError(f"{type(module).__name__} has no trainable parameters")
-    return torch.cat(pieces)
+    return torch.cat([x.to(torch.promote_types(x.dtype, torch.float32)) for x in pieces])
 
 
 def unflatten(module: nn.Module, params: Tensor) -> dict[str, Tensor]:
     named = trainable(module)
     pieces = params.split([p.numel() for p in named.values()])
-    return {name: x.view(p.shape) for (name, p), x in zip(named.items(), pieces, strict=True)}
+    return {
+        name: x.view(p.shape).to(p.dtype)
+        for (name, p), x in zip(named.items(), pieces, strict=True)
+    }
 
 
-def call(module: nn.Module, params: Tensor, *args: Any, **kwargs: Any) -> Any:
-    """`module(*args, **kwargs)`, with `params` in place of its own weights."""
-    return functional_call(module, unflatten(module, params), args, kwargs)
+def call(module: Callable[..., Any], params: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """`module(*args, **kwargs)`, with `params` in place of its own weights.
+
+    `module` may also be one of a module's methods, as in `call(agent.get_value, params, obs)`.
+    """
+    owner = module if isinstance(module, nn.Module) else _Method(module)
+    return call_with(owner, unflatten(owner, params), args, kwargs)
+
+
+def call_with(module: nn.Module, pieces: dict[str, Tensor], args: Any, kwargs: Any) -> Any:
+    # Each place is named once. torch's own tying does not restore a submodule with two names.
+    by_weight = {id(p): pieces[name] for name, p in trainable(module).items()}
+    places = {
+        name: by_weight[id(p)]
+        for prefix, part in module.named_modules()
+        for name, p in part.named_parameters(prefix, recurse=False, remove_duplicate=False)
+        if p.requires_grad
+    }
+    with sdpa_kernel(SDPBackend.MATH):  # the fused kernels have no second derivative
+        return functional_call(module, places, args, kwargs, tie_weights=False)
+
+
+class _Method(nn.Module):
+    def __init__(self, method: Callable[..., Any]) -> None:
+        super().__init__()
+        self.owner, self.forward = getattr(method, "__self__", None), method
+        if not isinstance(self.owner, nn.Module):
+            raise TypeError(f"meta.call takes an nn.Module or one of its methods, not {method!r}")
 
 
 def commit(module: nn.Module, state: State) -> State:

@@ -1,12 +1,12 @@
 """A network in training: its module, its optimiser and their present state."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
-from lirpg.meta.functional import State, commit, flatten, unflatten
+from lirpg.meta.functional import State, call_with, commit, flatten, unflatten
 from lirpg.meta.optimizers import Optimizer
 
 
@@ -16,15 +16,16 @@ class Model:
         self.module, self.optimizer = module.eval(), optimizer
         self.state = optimizer.init(module).detach()
         self._written = self.state.params
+        self.on_call: Callable[[dict[str, Tensor]], None] | None = None  # for a check to watch
 
     def __call__(self, params: Tensor, *args: Any, **kwargs: Any) -> Any:
         """The network at `params`."""
         if params is self.state.params and not torch.is_grad_enabled():
             return self.synced()(*args, **kwargs)  # a third of the cost, when acting eagerly
-        return functional_call(self.module, self.named(params), args, kwargs)
-
-    def named(self, params: Tensor) -> dict[str, Tensor]:
-        return unflatten(self.module, params)
+        pieces = unflatten(self.module, params)
+        if self.on_call:
+            self.on_call(pieces)
+        return call_with(self.module, pieces, args, kwargs)
 
     def synced(self) -> nn.Module:
         """The module, holding the present weights."""

@@ -58,6 +58,8 @@ class ActorCritic(nn.Module):
         obs = to_float(obs)
         features = obs if self.trunk is None else self.trunk(obs)
         output = self.policy(features)
+        if self.choices and self.trunk is None:
+            output = output.clamp(min=-1e9)  # a mask of −∞ would make the entropy 0 · ∞
         policy = (
             Categorical(output, self.choices) if self.choices else Gaussian(output, self.log_std)
         )

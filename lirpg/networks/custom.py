@@ -1,5 +1,6 @@
 """A user's own network, with its mistakes turned into messages that name the config key."""
 
+import copy
 from typing import Any
 
 import torch
@@ -11,20 +12,30 @@ from lirpg.errors import UsageError, describe
 
 
 def construct(
-    reference: str, key: str, observation_space: Space, action_space: Space, base: type = nn.Module
+    reference: str,
+    key: str,
+    observation_space: Space,
+    action_space: Space,
+    kwargs: dict[str, Any] | None = None,
 ) -> Any:
     build = resolve(reference, key)
     try:
-        built = build(observation_space, action_space)
+        built = build(observation_space, action_space, **copy.deepcopy(kwargs or {}))
     except Exception as error:
         raise UsageError(
-            f"{key}: {reference}(observation_space, action_space) raised {describe(error)}"
+            f"{key}: {reference}(observation_space, action_space{', **kwargs' * bool(kwargs)}) "
+            f"raised {describe(error)}"
         ) from error
-    if not isinstance(built, base):
-        raise UsageError(f"{key}: {reference} must be a subclass of {base.__name__}.")
+    if not isinstance(built, nn.Module):
+        raise UsageError(f"{key}: {reference} must be a subclass of Module.")
     module: Any = built
     if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
         raise UsageError(f"{key}: {reference} has a lazy layer. Give its sizes from the spaces.")
+    if any(name.endswith(("weight_u", "._u")) for name, _ in module.named_buffers()):
+        raise UsageError(
+            f"{key}: {reference} uses spectral_norm, which must change a buffer at every call, and "
+            "an update here changes none. Divide the weight by torch.linalg.matrix_norm(weight, 2)."
+        )
     return module.to(torch.get_default_dtype())
 
 

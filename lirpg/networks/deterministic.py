@@ -6,7 +6,6 @@ import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
-from lirpg.config import Config
 from lirpg.networks.custom import Custom
 from lirpg.networks.layers import Trunk, to_float, width
 
@@ -25,17 +24,24 @@ def _layers(sizes: list[int]) -> nn.Sequential:
 
 
 class Actor(nn.Module):
-    """μ(s). With `action_bounds=invert` the output is linear, and may lie past a bound."""
+    """μ(s). Without `squash` the output is linear, and may lie past a bound."""
 
-    def __init__(self, observation_space: Space, action_space: Space, config: Config) -> None:
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        hidden: list[int],
+        own: str | None,
+        squash: bool,
+    ) -> None:
         super().__init__()
-        self.squash, outputs = config.ddpg.action_bounds == "tanh", width(action_space)
+        self.squash, outputs = squash, width(action_space)
         self.net: nn.Module
-        if own := config.network.policy:
+        if own:
             self.net = Custom(own, "network.policy", observation_space, action_space, outputs)
         else:
             trunk = Trunk(observation_space)
-            self.net = nn.Sequential(trunk, _layers([trunk.size, *config.ddpg.hidden, outputs]))
+            self.net = nn.Sequential(trunk, _layers([trunk.size, *hidden, outputs]))
 
     def forward(self, obs: Tensor) -> Tensor:
         action = self.net(to_float(obs))
@@ -58,14 +64,20 @@ class _Q(nn.Module):
 class Critics(nn.Module):
     """Q(s, a) as [critics, B]: one for DDPG, two for TD3. The actor follows the first."""
 
-    def __init__(self, observation_space: Space, action_space: Space, config: Config) -> None:
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        hidden: list[int],
+        own: str | None,
+        count: int,
+    ) -> None:
         super().__init__()
-        own = config.network.critic
         self.q = nn.ModuleList(
             Custom(own, "network.critic", observation_space, action_space)
             if own
-            else _Q(observation_space, action_space, config.ddpg.hidden)
-            for _ in range(2 if config.algo == "td3" and config.td3.twin_critics else 1)
+            else _Q(observation_space, action_space, hidden)
+            for _ in range(count)
         )
 
     def forward(self, obs: Tensor, action: Tensor, first_only: bool = False) -> Tensor:

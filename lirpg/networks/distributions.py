@@ -13,7 +13,7 @@ from torch import Tensor
 
 class Gaussian(NamedTuple):
     mean: Tensor  # [B, A]
-    log_std: Tensor  # [A]
+    log_std: Tensor  # [A], or [B, A] if it depends on the state
 
     def sample(self, noise: Tensor) -> Tensor:
         """`noise` is standard normal."""
@@ -25,7 +25,7 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> Tensor:
         """The mean over the batch."""
-        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum()
+        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1).mean()
 
 
 class Categorical(NamedTuple):

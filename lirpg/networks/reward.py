@@ -4,10 +4,10 @@ import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
-from lirpg.config import Config
+from lirpg.config.schema import Network
 from lirpg.networks.custom import Custom
 from lirpg.networks.distributions import pick
-from lirpg.networks.layers import Trunk, choices, mlp, to_float, width
+from lirpg.networks.layers import Trunk, choices, mlp, width
 
 
 class RewardNetwork(nn.Module):
@@ -17,32 +17,31 @@ class RewardNetwork(nn.Module):
     """
 
     def __init__(
-        self, observation_space: Space, action_space: Space, config: Config, bounded: bool
+        self,
+        observation_space: Space,
+        action_space: Space,
+        settings: Network,
+        own: tuple[str | None, str],  # a user's network, and the config key that names it
+        bounded: bool,
     ) -> None:
         super().__init__()
         self.choices, self.bounded = choices(action_space), bounded
-        settings, own = config.network, config.intrinsic.network
-        self.trunk = None if own else Trunk(observation_space)
+        self.trunk = None if own[0] else Trunk(observation_space)
         self.head: nn.Module
         if self.trunk is None:
-            self.head = Custom(str(own), "intrinsic.network", observation_space, action_space)
+            self.head = Custom(str(own[0]), own[1], observation_space, action_space)
         elif self.choices:
             self.head = self.trunk.head(width(action_space), settings, gain=1.0)
         else:
             sizes = [self.trunk.size + width(action_space), *settings.hidden, 1]
             self.head = mlp(sizes, settings.activation, last_gain=1.0)
 
-    def features(self, obs: Tensor) -> Tensor:
-        return to_float(obs) if self.trunk is None else self.trunk(to_float(obs))
-
-    def from_features(self, features: Tensor, action: Tensor) -> Tensor:
+    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
         if self.trunk is None:
-            return self.head(features, action)
+            return self.head(obs, action)
+        features = self.trunk(obs)
         if self.choices:
             reward = pick(self.head(features), action, self.choices)
         else:
             reward = self.head(torch.cat([features, action], -1)).flatten()
         return reward.tanh() if self.bounded else reward
-
-    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
-        return self.from_features(self.features(obs), action)

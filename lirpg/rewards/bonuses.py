@@ -1,27 +1,25 @@
 """Bonuses that take no notice of the extrinsic reward."""
 
 import math
+from typing import Any
 
 import torch
-from gymnasium import Space
 from torch import Tensor, nn
 
-from lirpg.config import Config
 from lirpg.networks.layers import Trunk
-from lirpg.rewards.source import RewardSource, Steps
+from lirpg.rewards.term import BuiltIn, Context, Steps
 
 
-class Constant(RewardSource):
+class Constant(BuiltIn):
     """r = 1: the paper's bonus for staying alive."""
 
-    def __init__(self, observation_space: Space, action_space: Space, config: Config) -> None:
-        super().__init__(observation_space, action_space)
+    reads_observations = False
 
-    def forward(self, obs: Tensor, action: Tensor, next_obs: Tensor) -> Tensor:
-        return obs.new_ones(len(obs))
+    def forward(self, steps: Steps, *_: Any) -> Tensor:
+        return torch.ones_like(steps.reward)
 
 
-class Count(RewardSource):
+class Count(BuiltIn):
     """r = 1 / √n(φ(s′)), where φ(s) = sign(A s + b) is SimHash (Tang et al., 2017).
 
     The offset b lets the code tell near from far, which matters in few dimensions.
@@ -33,9 +31,9 @@ class Count(RewardSource):
     offsets: Tensor
     counts: Tensor
 
-    def __init__(self, observation_space: Space, action_space: Space, config: Config) -> None:
-        super().__init__(observation_space, action_space)
-        bits, size = config.intrinsic.hash_bits, math.prod(observation_space.shape or ())
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        bits, size = context.settings.hash_bits, math.prod(context.observation_space.shape or ())
         self.register_buffer("planes", torch.randn(size, bits) / math.sqrt(size))
         self.register_buffer("offsets", torch.randn(bits) / math.sqrt(size))
         self.register_buffer("counts", torch.zeros(min(2**bits, self.SLOTS), dtype=torch.int32))
@@ -49,11 +47,12 @@ class Count(RewardSource):
         slots = self._slots(steps.next_obs.flatten(0, 1))
         self.counts.index_add_(0, slots, torch.ones_like(slots, dtype=torch.int32))
 
-    def forward(self, obs: Tensor, action: Tensor, next_obs: Tensor) -> Tensor:
-        return self.counts[self._slots(next_obs)].clamp(min=1).to(obs.dtype).rsqrt()
+    def forward(self, steps: Steps, *_: Any) -> Tensor:
+        visits = self.counts[self._slots(steps.next_obs.flatten(0, 1))].view_as(steps.reward)
+        return visits.clamp(min=1).to(steps.reward).rsqrt()
 
 
-class RND(RewardSource):
+class RND(BuiltIn):
     """r = ‖f̂(s′) − f(s′)‖², over its recent mean (Burda et al., 2019).
 
     f is a fixed random network, and f̂ learns to copy it on the states that are visited.
@@ -63,15 +62,15 @@ class RND(RewardSource):
 
     usual: Tensor
 
-    def __init__(self, observation_space: Space, action_space: Space, config: Config) -> None:
-        super().__init__(observation_space, action_space)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
 
         def network() -> nn.Module:
-            trunk = Trunk(observation_space)
-            return nn.Sequential(trunk, trunk.head(self.FEATURES, config.network, gain=1.0))
+            trunk = Trunk(context.observation_space)
+            return nn.Sequential(trunk, trunk.head(self.FEATURES, context.network, gain=1.0))
 
         self.target, self.predictor = network().requires_grad_(False), network()
-        self.optimizer = torch.optim.Adam(self.predictor.parameters(), config.intrinsic.lr)
+        self.optimizer = torch.optim.Adam(self.predictor.parameters(), context.settings.lr or 1e-3)
         self.register_buffer("usual", torch.ones(()))
         self.waiting: list[Tensor] = []
         self.updates = 0
@@ -94,5 +93,14 @@ class RND(RewardSource):
             self.updates += 1
             self.usual.lerp_(loss.detach(), max(0.05, 1 / self.updates))
 
-    def forward(self, obs: Tensor, action: Tensor, next_obs: Tensor) -> Tensor:
-        return self._error(next_obs) / (self.usual + 1e-12)
+    def forward(self, steps: Steps, *_: Any) -> Tensor:
+        error = self._error(steps.next_obs.flatten(0, 1)).view_as(steps.reward)
+        return error / (self.usual + 1e-12)
+
+    def get_state(self) -> dict[str, Any]:
+        optimizer = self.optimizer.state_dict()
+        return {"optimizer": optimizer, "waiting": self.waiting, "updates": self.updates}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.waiting, self.updates = state["waiting"], state["updates"]

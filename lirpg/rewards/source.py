@@ -1,13 +1,15 @@
-"""The one interface of fixed and learned rewards."""
+"""A reward written for flat batches that trains itself, and the term that wraps one."""
 
 from typing import Any, NamedTuple
 
-import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
-from lirpg.errors import notify
-from lirpg.plain import RECORDS, pack
+from lirpg.errors import UsageError, notify
+from lirpg.meta.functional import trainable
+from lirpg.networks.custom import construct, shaped
+from lirpg.plain import RECORDS
+from lirpg.rewards import attributes, term
 
 
 class Steps(NamedTuple):
@@ -43,46 +45,47 @@ class RewardSource(nn.Module):
         """Learn from new transitions. Each comes here once, before the learner trains on it."""
 
 
-_MODULE_ATTRIBUTES = {*vars(nn.Module()), "_unsaved"}
 RECORDS["Steps"] = Steps
 
 
-def memory(source: RewardSource) -> dict[str, Any]:
-    """What a source remembers outside its `state_dict`. It says once what it must leave out."""
-    kept, unsaved = {}, vars(source).setdefault("_unsaved", set())
-    for name, value in vars(source).items():
-        if name in _MODULE_ATTRIBUTES or isinstance(value, Space) or callable(value):
-            continue
-        if isinstance(value, torch.optim.Optimizer):
-            value = value.state_dict()
-        try:
-            pack(value, lossless=True)
-            kept[name] = value
-        except TypeError as error:
-            if name not in unsaved:
-                notify(f"checkpoints cannot hold {type(source).__name__}.{name}: {error}")
-            unsaved.add(name)
-    return kept
+class _SourceTerm(term.Term):
+    meta_learned = in_reward_units = False
+
+    def __init__(self, source: RewardSource, key: str) -> None:
+        super().__init__()
+        self.source, self.key, self.raw_observations = source, key, source.raw_observations
+
+    def forward(self, steps: term.Steps, *_: Any) -> Tensor:
+        value = self.source(*(part.flatten(0, 1) for part in steps[:3]))
+        return shaped(value, (steps.reward.numel(),), self.key).view_as(steps.reward)
+
+    def observe(self, steps: term.Steps) -> None:
+        self.source.observe(Steps._make((*steps[:4], steps.window_end, steps.done, steps.scale)))
+
+    def get_state(self) -> dict[str, Any]:
+        return attributes.read(self.source)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        attributes.write(self.source, state)
+
+    def _stored(self) -> nn.Module:
+        return self.source
 
 
-def load_weights(source: RewardSource, weights: dict[str, Any]) -> None:
-    """As `load_state_dict`, but a buffer may have grown, as a memory of states does."""
-    for name, buffer in list(source.named_buffers()):
-        if name in weights and weights[name].shape != buffer.shape:
-            owner, _, leaf = name.rpartition(".")
-            setattr(source.get_submodule(owner), leaf, buffer.new_empty(weights[name].shape))
-    source.load_state_dict(weights)
-
-
-def recall(source: RewardSource, kept: dict[str, Any]) -> None:
-    for name, value in kept.items():
-        present = getattr(source, name, None)
-        if isinstance(present, torch.optim.Optimizer):
-            present.load_state_dict(value)
-        elif isinstance(present, dict) and isinstance(value, dict):
-            present.clear()  # in place, so that a Counter or a defaultdict stays one
-            dict.update(present, value)
-        elif isinstance(present, Tensor) and isinstance(value, Tensor):
-            setattr(source, name, value.to(present.device, copy=True))
-        else:
-            setattr(source, name, value)
+def custom(context: term.Context) -> term.Term:
+    """A user's `Term`, or their `RewardSource` as one."""
+    key, settings = f"{context.key}.source", context.settings
+    spaces = context.observation_space, context.action_space
+    built = construct(str(settings.source), key, *spaces, settings.kwargs)
+    if isinstance(built, term.Term):
+        if not key.startswith("terms."):
+            raise UsageError(f"{key}: {settings.source} is a Term. Name it as terms.NAME.source.")
+        return built
+    if not isinstance(built, RewardSource):
+        raise UsageError(f"{key}: {settings.source} must be a subclass of Term or RewardSource.")
+    if trainable(built) and type(built).observe is RewardSource.observe:
+        notify(
+            f"{settings.source} has parameters and no observe(), so they never train. For the "
+            "meta-gradient to train them, subclass lirpg.Term"
+        )
+    return _SourceTerm(built, key)

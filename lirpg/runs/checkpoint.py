@@ -13,6 +13,7 @@ import torch
 from lirpg.errors import RunError, UsageError, notify
 from lirpg.plain import pack, unpack
 from lirpg.runs.folder import FORMAT_VERSION, RunFolder, check_version, refusals, replacing
+from lirpg.runs.migrations import migrated
 
 
 class Damaged(UsageError):
@@ -56,7 +57,7 @@ def read(path: Path) -> dict[str, Any]:
         reason = "it holds Python objects" if "Unpickl" in type(error).__name__ else error
         raise Damaged(f"{path} is cut short or damaged ({reason})") from None
     check_version(saved, path)
-    return unpack(saved)
+    return migrated(unpack(saved))
 
 
 def save(folder: RunFolder, state: dict[str, Any]) -> None:

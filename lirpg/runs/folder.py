@@ -16,7 +16,7 @@ from lirpg.config import Config, dump_yaml, read_yaml
 from lirpg.config.loading import validate
 from lirpg.errors import RunError, UsageError, notify
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def references(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     """(dotted key, `module:Name`) for all the code that a config's settings name."""
     if isinstance(value, Config):
         value = settings(value.model_dump())
-    if {"kwargs", "load_from"} & set(key.split(".")):
+    if {"kwargs", "load_from", "key", "reward_from"} & set(key.split(".")):
         return
     if isinstance(value, dict):
         for name, item in value.items():
@@ -80,19 +80,19 @@ def code_hashes(config: Config) -> dict[str, str]:
 
 
 def lender_id(config: Config) -> str | None:
-    """A hash of the weights that `intrinsic.load_from` would lend now.
+    """A hash of the weights that `load_from` would lend now.
 
     It changes when the lender trains further. None if there is no lender, or it cannot be read.
     """
-    if config.intrinsic.load_from is None:
-        return None
-    try:
-        # A checkpoint is a zip file, whose index has a checksum of each tensor.
-        with zipfile.ZipFile(RunFolder(config.intrinsic.load_from).checkpoint) as archive:
-            sums = [part.CRC for part in archive.infolist() if "/data/" in part.filename]
-    except (OSError, zipfile.BadZipFile):
-        return None
-    return _digest(json.dumps(sums).encode())
+    sums = []
+    for run in sorted({term.load_from for term in config.all_terms.values() if term.load_from}):
+        try:
+            # A checkpoint is a zip file, whose index has a checksum of each tensor.
+            with zipfile.ZipFile(RunFolder(run).checkpoint) as archive:
+                sums += [part.CRC for part in archive.infolist() if "/data/" in part.filename]
+        except (OSError, zipfile.BadZipFile):
+            return None
+    return _digest(json.dumps(sums).encode()) if sums else None
 
 
 def as_recorded(config: Config) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import json
 import os
 import zlib
 from collections import deque
+from collections.abc import Collection
 from statistics import fmean
 from typing import Any
 
@@ -27,6 +28,12 @@ def check(folder: RunFolder, saved: dict[str, Any]) -> list[int]:
                 f"{path} {problem} when the checkpoint was saved. Restore it from a copy."
             )
     return sums
+
+
+def means(outcomes: Collection[dict[str, float]], prefix: str = "") -> dict[str, float]:
+    """Of what some episodes' `info` gave. A key that one of them lacks counts as 0 there."""
+    names = dict.fromkeys(name for outcome in outcomes for name in outcome)
+    return {prefix + name: fmean([one.get(name, 0.0) for one in outcomes]) for name in names}
 
 
 def _keep_aside(folder: RunFolder) -> None:
@@ -56,6 +63,7 @@ class Logs:
         self.returns: deque[float] = deque(saved["returns"] if saved else (), maxlen=100)
         self.lengths: deque[int] = deque(saved["lengths"] if saved else (), maxlen=100)
         self.count: int = saved["count"] if saved else 0
+        self.outcomes: deque[dict[str, float]] = deque((saved or {}).get("outcomes", ()), 100)
         if not saved:
             self._append(0, _HEADER)
 
@@ -87,6 +95,7 @@ class Logs:
             "returns": list(self.returns),
             "lengths": list(self.lengths),
             "count": self.count,
+            "outcomes": list(self.outcomes),
         }
 
     def close(self) -> None:

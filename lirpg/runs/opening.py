@@ -53,4 +53,5 @@ def _origin(config: Config, saved: dict[str, Any]) -> dict[str, Any]:
     if "origin" in saved or config.intrinsic.load_from:
         return saved.get("origin", {})
     # An older checkpoint holds its settings only if it has a reward of its own.
-    return {"settings": (saved.get("learner", {}).get("intrinsic") or {}).get("config")}
+    terms = saved["learner"]["reward"]["terms"] if saved else {}
+    return {"settings": terms.get("intrinsic", {}).get("config")}

@@ -1,30 +1,32 @@
 """All that can be refused is refused here, before a run's folder changes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from lirpg import seeding, streams
-from lirpg.agent.agent import saved_reward
+from lirpg.agent.borrowing import lent_terms
+from lirpg.compilation import Example
 from lirpg.config import Config
 from lirpg.config import loading as configs
-from lirpg.config.references import no_imports_from, resolve
+from lirpg.config.references import no_imports_from
 from lirpg.envs.collector import Collector
 from lirpg.envs.factory import probe
 from lirpg.envs.replay import check_fits
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe, notify, require
-from lirpg.learners.base import Example, Learner
-from lirpg.learners.building import build, compile_all, rehearse, worth_compiling
 from lirpg.runs import checkpoint, identity, logs
 from lirpg.runs.folder import RunFolder
-from lirpg.runs.opening import open_run, verify
-from lirpg.training.loop import Callback, Loop, drive
+from lirpg.runs.opening import verify
+from lirpg.trainers.base import Trainer
+from lirpg.trainers.building import build, rehearse, worth_compiling
+from lirpg.training.callbacks import Callback
+from lirpg.training.loop import Loop, drive
 
 
 @dataclass(frozen=True)
@@ -35,26 +37,53 @@ class Run:
     def __str__(self) -> str:
         score = self.summary["final_return"]
         result = "no finished episode" if score is None else f"final return {score:.1f}"
-        return f"{self.summary['status']} at {self.summary['steps']:,} steps, {result}: {self.path}"
+        if "success_rate" in self.summary:
+            result += f", success rate {self.summary['success_rate']:.2f}"
+        line = f"{self.summary['status']} at {self.summary['steps']:,} steps, {result}: {self.path}"
+        weights = self.summary.get("weights", {})
+        flags = " ".join(f"--terms.{name}.weight={value:.4g}" for name, value in weights.items())
+        return f"learned weights: {flags}\n{line}" if weights else line
+
+
+# Rehearses an update, compiles it if that is wanted, and says whether it did. The last argument
+# is whether a run that is being resumed was compiled.
+Compiles = Callable[[Trainer, Collector, bool | None], bool]
+
+
+def _compiles(learner: Trainer, collector: Collector, before: bool | None) -> bool:
+    examples, config = rehearse(learner), learner.config
+    # The two paths round differently, so a run stays on the one that it began with.
+    wanted = worth_compiling(config) if before is None else before
+    return wanted and learner.compile(examples, insist=before is None and config.compile is True)
 
 
 def train(config: Config, callback: Callback | None = None) -> Run:
-    """Train in a new run folder. `callback(metrics)` is called at each log point."""
-    config = _checked(config)
+    """Train in a new run folder. `callback` is called at each log point.
+
+    It takes `(metrics)` or `(metrics, agent)`, and may return a dict of more metrics to log.
+    """
+    config = checked(config)
+    with isolated(config), starting(config, callback) as loop:
+        drive(loop, saved=None)
+        return Run(loop.folder.path, loop.folder.read_summary())
+
+
+@contextmanager
+def starting(
+    config: Config, callback: Callback | None, compiles: Compiles = _compiles
+) -> Iterator[Loop]:
+    """A new run, with its environments open and its folder locked."""
     if config.run_dir:
         RunFolder(config.run_dir).refuse_if_used()
-    with isolated(config):
-        learner, examples = prepare(config)
-        _warn(config)
-        # The environments come first, so that no subprocess inherits the folder's lock.
-        with closing(Collector(config, learner.spaces)) as collector:
-            compiled = worth_compiling(config) and compile_all(examples, config.compile is True)
-            del examples
-            folder = RunFolder.create(config)
-            with folder.locked():
-                folder.refuse_if_used()
-                drive(Loop(folder, learner, collector, compiled, callback), saved=None)
-                return Run(folder.path, folder.read_summary())
+    learner = learner_for(config)
+    _warn(config)
+    # The environments come first, so that no subprocess inherits the folder's lock.
+    with closing(collector_for(learner)) as collector:
+        compiled = compiles(learner, collector, None)
+        folder = RunFolder.create(config)
+        with folder.locked():
+            folder.refuse_if_used()
+            yield Loop(folder, learner, collector, compiled, callback)
 
 
 def resume(
@@ -62,44 +91,63 @@ def resume(
 ) -> Run:
     """Go on from a run's last checkpoint. `total_steps` moves its end."""
     folder = RunFolder.existing(run)
+    if stored := to_resume(folder, total_steps):
+        with isolated(stored.config), resuming(stored, callback) as loop:
+            drive(loop, stored.saved)
+    else:
+        notify("the run has finished; a larger total_steps would extend it")
+    return Run(folder.path, folder.read_summary())
+
+
+class Stored(NamedTuple):
+    folder: RunFolder
+    config: Config
+    summary: dict[str, Any]
+    saved: dict[str, Any] | None
+
+
+def to_resume(folder: RunFolder, total_steps: int | None) -> Stored | None:
+    """What a run can go on from, or None if it has nothing left to do."""
     config, summary, saved = _stored(folder)
     planned = summary.get("total_steps", config.total_steps)
     if total_steps is not None:
         config = config.model_copy(update={"total_steps": total_steps})
-    config = _checked(config)
+    config = checked(config)
     steps = saved["learner"]["steps"] if saved else 0
     if config.total_steps < min(steps, planned):
         raise UsageError(f"the run is already at step {steps:,}. Set total_steps above that.")
     if summary.get("status") == "finished" and steps >= config.total_steps:
         if damage := identity.damage(folder):
             raise UsageError(f"{folder.path} is damaged: {damage}. Restore it from a copy.")
-        notify("the run has finished; a larger total_steps would extend it")
-        return Run(folder.path, summary)
+        return None
     if saved:
         logs.check(folder, saved["logs"])
     else:
         notify("there is no checkpoint, so the run starts again from step 0")
-    with isolated(config):
+    if config.total_steps != planned:
+        _explain_schedule(config, planned, steps)
+    return Stored(folder, config, summary, saved)
+
+
+@contextmanager
+def resuming(
+    stored: Stored, callback: Callback | None, compiles: Compiles = _compiles
+) -> Iterator[Loop]:
+    folder, config, summary, saved = stored
+    with no_imports_from(folder.path):
+        learner = learner_for(config, saved)
+        if saved:  # now, because buffers and frozen weights are compiled in as constants
+            with checkpoint.fitting(folder):
+                learner.load_weights(saved["learner"])
+        collector = collector_for(learner)
+    with closing(collector):
         with no_imports_from(folder.path):
-            learner = learner_for(config, saved)
-            if saved:  # now, because buffers and frozen weights are compiled in as constants
-                with checkpoint.fitting(folder):
-                    learner.load_weights(saved["learner"])
-            examples = rehearse(learner)
-            collector = Collector(config, learner.spaces)
-        with closing(collector), folder.locked():
+            before = saved["compiled"] if saved else summary.get("compiled")
+            compiled = compiles(learner, collector, before)
+        with folder.locked():
             if folder.read_summary() != summary:
                 raise UsageError(f"another process has just written {folder.path}. Try again.")
-            # The two paths round differently, so a run stays on the one that it began with.
-            wanted = (
-                saved["compiled"] if saved else summary.get("compiled", worth_compiling(config))
-            )
-            compiled = wanted and compile_all(examples, insist=False)
-            del examples
-            if config.total_steps != planned:
-                _explain_schedule(config, planned, steps)
-            drive(Loop(folder, learner, collector, compiled, callback), saved)
-            return Run(folder.path, folder.read_summary())
+            yield Loop(folder, learner, collector, compiled, callback)
 
 
 def _stored(folder: RunFolder) -> tuple[Config, dict[str, Any], dict[str, Any] | None]:
@@ -125,15 +173,15 @@ def _stored(folder: RunFolder) -> tuple[Config, dict[str, Any], dict[str, Any] |
 def validate(config: Config) -> None:
     """Raise the UsageError that `train` would, if any, and train nothing."""
     with isolated(config):
-        prepare(_checked(config))
+        prepare(checked(config))
 
 
-def prepare(config: Config) -> tuple[Learner, list[Example]]:
+def prepare(config: Config) -> tuple[Trainer, list[Example]]:
     learner = learner_for(config)
     return learner, rehearse(learner)
 
 
-def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Learner:
+def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Trainer:
     seeding.seed_globals(config.seed)
     try:
         spaces = probe(config)
@@ -151,31 +199,17 @@ def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Learner:
                     f"the run began with the {name} {getattr(before, name)}, and {config.env.id} "
                     f"now has {getattr(spaces, name)}. Undo the change, or start a new run."
                 )
-    learner = build(config, spaces, saved_reward(saved, config) if saved else _borrowed(config))
+    learner = build(config, spaces, lent_terms(config, saved))
     if config.off_policy:
-        check_fits(spaces, config.ddpg.buffer_size)
+        check_fits(spaces, config.learner.buffer_size, f"{config.section}.buffer_size")
     return learner
 
 
-def _borrowed(config: Config) -> dict[str, Any] | None:
-    if config.intrinsic.load_from is None:
-        return None
-    try:
-        folder = RunFolder.existing(config.intrinsic.load_from)
-        reward = open_run(folder)[1]["learner"]["intrinsic"]
-    except UsageError as error:
-        raise UsageError(f"intrinsic.load_from: {error}") from None
-    if reward is None:
-        raise UsageError(f"intrinsic.load_from: {folder.path} has no intrinsic reward to lend.")
-    # Imported now, behind the barrier, so that building the reward later finds them loaded.
-    with no_imports_from(folder.path):
-        for key in ("network", "source"):
-            if reference := reward["config"]["intrinsic"][key]:
-                resolve(reference, f"intrinsic.{key}")
-    return reward
+def collector_for(trainer: Trainer) -> Collector:
+    return Collector(trainer.config, trainer.spaces, trainer.reward.readers)
 
 
-def _checked(config: Config) -> Config:
+def checked(config: Config) -> Config:
     """A copy, checked again, because a script may have assigned to its keys."""
     if not isinstance(config, Config):
         raise UsageError("expected a config. Make one with lirpg.load_config(preset, overrides).")
@@ -196,8 +230,8 @@ def _warn(config: Config) -> None:
 
 
 def _explain_schedule(config: Config, planned: int, steps: int) -> None:
-    if not config.off_policy and config.on_policy.lr_schedule == "linear":
-        before, after = (max(0.0, 1 - steps / end) for end in (planned, config.total_steps))
+    before, after = (config.learner.lr_factor(steps / end) for end in (planned, config.total_steps))
+    if before != after:
         notify(
             f"the learning rates now decay to 0 at step {config.total_steps:,}, so they jump from "
             f"{before:.0%} to {after:.0%} of their first values; a run planned so would differ"

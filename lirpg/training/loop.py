@@ -4,7 +4,7 @@ import math
 import shlex
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from statistics import fmean
@@ -16,18 +16,17 @@ from lirpg import seeding
 from lirpg.agent import Agent
 from lirpg.envs.collector import DIVERGED, Collected, Collector
 from lirpg.errors import Interrupted, RunError, Stopped, UsageError, describe, notify
-from lirpg.learners.base import Learner
 from lirpg.runs import checkpoint, curve, identity
 from lirpg.runs.averages import Averages
 from lirpg.runs.folder import RunFolder
-from lirpg.runs.logs import Logs
+from lirpg.runs.logs import Logs, means
 from lirpg.runs.provenance import origin
 from lirpg.runs.tensorboard_sink import TensorBoardSink
 from lirpg.runs.terminal import Terminal
 from lirpg.runs.wandb_sink import WandbSink
-from lirpg.training import signals
-
-Callback = Callable[[dict[str, float]], Any]
+from lirpg.trainers.base import Trainer
+from lirpg.training import callbacks, signals
+from lirpg.training.callbacks import Callback
 
 _REWARD_SNAPSHOTS = 10
 
@@ -53,7 +52,7 @@ class Loop:
     def __init__(
         self,
         folder: RunFolder,
-        learner: Learner,
+        learner: Trainer,
         collector: Collector,
         compiled: bool,
         callback: Callback | None,
@@ -174,6 +173,7 @@ class Loop:
         (rollout, hidden, episodes), learner = collected, self.learner
         if episodes:
             self.logs.add_episodes(episodes)
+            self.logs.outcomes.extend(self.collector.outcomes)
         # Scoring costs a pass of the reward network, so only the steps near a log point get it.
         # It comes before the update, so that a reward is judged on steps that it has not fitted.
         sample = 256 if learner.spaces.bytes else 2048
@@ -199,21 +199,23 @@ class Loop:
         row: dict[str, float] = {"step": learner.steps, "episodes": logs.count}
         if logs.final_return is not None:
             row |= {"final_return": logs.final_return, "episode_length": fmean(logs.lengths)}
+        row |= means(logs.outcomes) | learner.reward.metrics()
         row |= self.averages.take(bounded=self.config.intrinsic.kind == "lirpg")
         if learner.steps > self.logged[0]:
             row["time/steps_per_second"] = (learner.steps - self.logged[0]) / (now - self.logged[1])
+        agent = Agent(learner, self.folder)
         if evaluating:
-            episodes = Agent(learner, self.folder).evaluate(self.config.eval_episodes)
-            row["eval/return"] = self.eval_return = fmean(total for total, _ in episodes)
+            row |= means(agent.outcomes(self.config.eval_episodes), "eval/")
+            self.eval_return = row["eval/return"]
         row["time/wall_seconds"] = self._seconds()
+        if self.callback:
+            try:
+                row |= callbacks.call(self.callback, row, agent)
+            except BaseException as error:
+                self.raised = error
         logs.add_metrics(row)
         for sink in self.sinks:
             sink.log(row)
-        if self.callback:
-            try:
-                self.callback(row)
-            except BaseException as error:
-                self.raised = error
         self.logged = learner.steps, time.monotonic()
 
     def _finish(self) -> None:
@@ -273,6 +275,9 @@ class Loop:
             "wall_seconds": round(self._seconds(), 2),
             "compiled": self.compiled,
         }
+        summary |= means(self.logs.outcomes)
+        if weights := self.learner.reward.learned_weights():
+            summary["weights"] = weights
         self.folder.write_summary(summary | self.origin)
         self.summarized = time.monotonic()
 

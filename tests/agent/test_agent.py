@@ -8,6 +8,7 @@ import torch
 
 import lirpg
 from lirpg.cli import main
+from lirpg.plain import unpack
 from lirpg.runs import checkpoint
 from lirpg.training.launch import learner_for
 from tests.tools import DDPG, LIRPG, assert_same_run, comparable, metrics, tiny
@@ -113,8 +114,8 @@ def test_runs_in_format_1_still_open(name, tmp_path):
 def test_observations_that_were_stored_normalised_mean_the_same_on_resuming():
     fixture = Path(__file__).parent / "format_1/a2c-redistribute"
     saved = checkpoint.read(fixture / "checkpoint.pt")["learner"]
-    stored = saved["intrinsic"]["memory"]["obs"].copy()
+    stored = unpack(torch.load(fixture / "checkpoint.pt"))["learner"]["intrinsic"]["memory"]["obs"]
     learner = learner_for(lirpg.load_config(fixture / "config.yaml"))
     learner.load_state_dict(saved)
-    source = learner.intrinsic.source
+    source = learner.intrinsic.term
     np.testing.assert_allclose(source.normalize(source.obs), stored, atol=1e-5)

@@ -25,7 +25,7 @@ def test_every_stored_transition_happened(subprocess):
     ((rollout, _, episodes),) = collect({"env.subprocess": subprocess}, 7)
     assert rollout.obs[:, 1, 0].tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert rollout.next_obs[:, 1, 0].tolist() == [1, 2, 3, 1, 2, 3, 1]
-    assert (rollout.paid == 1).all()
+    assert (rollout.reward == 1).all()
     assert episodes == [(6, 3, 3)] * 2 + [(12, 3, 3)] * 2
 
 
@@ -38,7 +38,7 @@ def test_every_stored_transition_happened(subprocess):
 def test_a_delay_neither_loses_nor_leaks(rewards, delay, truncate, first):
     settings = {"env.kwargs": {"rewards": rewards, "truncate": truncate}, "env.reward_delay": delay}
     parts = collect(settings, first, 3 * len(rewards) - first)
-    paid = np.concatenate([part.rollout.paid[:, 0] for part in parts])
+    paid = np.concatenate([part.rollout.reward[:, 0] for part in parts])
     size, expected = len(rewards) if delay == "episode" else delay, np.zeros(len(rewards))
     for start in range(0, len(rewards), size):
         expected[min(start + size, len(rewards)) - 1] = sum(rewards[start : start + size])
@@ -57,7 +57,7 @@ def test_only_before_delay_lets_the_scale_see_the_hidden_reward():
 def test_rewards_are_clipped_for_training_and_raw_in_the_log():
     settings = {"env.kwargs": {"rewards": [7, 0, -0.5]}, "env.clip_reward": True}
     ((rollout, _, episodes),) = collect(settings, 3)
-    assert rollout.paid[:, 0].tolist() == [1, 0, -1]
+    assert rollout.reward[:, 0].tolist() == [1, 0, -1]
     assert episodes[0] == (6, 6.5, 3)
 
 

@@ -101,7 +101,7 @@ def test_a_sloppy_environment_gives_clean_data():
     _, rollout = trained(tiny({"env.id": Sloppy}), 0, 4)
     assert rollout.obs[:, 0, 0].tolist() == [0, 1, 2, 0]
     assert rollout.next_obs[:, 0, 0].tolist() == [1, 2, 3, 1]
-    assert (rollout.paid == 2).all()
+    assert (rollout.reward == 2).all()
 
 
 def changed(**methods):

@@ -12,16 +12,21 @@ from tests.toys import AnySpaces, Quadratic
 COUNTER = DDPG | {"env.id": "tests.toys:Counter-v0", "env.num_envs": 1, "gamma": 0.5}
 
 
+def drawn(learner, rollout):
+    learner.replay.add(rollout)
+    (draw,) = learner.draw(rollout)
+    return learner.batch(draw).given(learner.reward(draw.rollout))
+
+
 def example(*layers, updates=15):
     learner, rollout = trained(tiny(DDPG, *layers), updates, 20)
-    nets, batches, rates = learner._example(rollout)
-    return learner, nets, batches, rates
+    return learner, learner.state, drawn(learner, rollout), learner.rates
 
 
 def test_one_pass_equals_the_gradient_of_minus_q():
     learner, nets, batches, _ = example()
     params, obs = nets.actor.params.clone().requires_grad_(), batches.obs[0]
-    gradient, _ = learner.updates.policy_gradient(params, nets.critic.params, obs)
+    gradient, _ = learner.rule.policy_gradient(params, nets.critic.params, obs)
     actor, critic = learner.actor.synced(), learner.critic.synced()
     (-critic(obs, actor(obs)).mean()).backward()
     expected = torch.cat([p.grad.flatten() for p in actor.parameters()])
@@ -33,7 +38,7 @@ def test_one_pass_equals_the_gradient_of_minus_q():
 def test_the_target_equals_a_plain_loop(algo):
     learner, nets, batches, _ = example({"algo": algo})
     batch, actor, critic = batches(0), nets.target_actor * 20, nets.target_critic * 5
-    for i, found in enumerate(learner.updates.target(actor, critic, batch)):
+    for i, found in enumerate(learner.rule.target(actor, critic, batch)):
         after = batch.next_obs[i, None]
         action = learner.actor(actor, after) + (batch.noise[i] if algo == "td3" else 0)
         values = learner.critic(critic, after, action.clamp(-1, 1)).flatten().tolist()
@@ -58,8 +63,8 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(truncate, n_step, ex
     settings = {"env.kwargs": {"truncate": truncate, "continuous": True}, "network.critic": Ten}
     config = tiny(COUNTER, settings, {"ddpg.n_step": n_step, "ddpg.batch_size": 64})
     learner, rollout = trained(config, 0, 6)
-    nets, batches, _ = learner._example(rollout)
-    targets = learner.updates.target(nets.target_actor, nets.target_critic, batches(0))
+    nets, batches = learner.state, drawn(learner, rollout)
+    targets = learner.rule.target(nets.target_actor, nets.target_critic, batches(0))
     found = set(zip(batches.obs.flatten().tolist(), targets.tolist(), strict=True))
     assert found == set(enumerate(expected))
 
@@ -67,7 +72,7 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(truncate, n_step, ex
 def test_a_column_of_rewards_is_refused():
     learner, nets, batches, rates = example()
     with pytest.raises(ValueError, match="one shape"):
-        learner.updates.cycle(nets, batches._replace(reward=batches.reward[..., None]), rates)
+        learner.rule.cycle(nets, batches._replace(reward=batches.reward[..., None]), rates)
 
 
 @pytest.mark.parametrize("loss", ["squared", "huber"])
@@ -76,13 +81,13 @@ def test_the_critic_loss_is_torchs(loss):
     batch, target = batches(0), torch.linspace(-3, 3, 8)
     q = learner.critic(nets.critic.params, batch.obs, batch.action)[0]
     stock = torch.nn.functional.mse_loss if loss == "squared" else torch.nn.functional.huber_loss
-    found = learner.updates.critic_loss(nets.critic.params, batch, target)
+    found = learner.rule.critic_loss(nets.critic.params, batch, target)
     torch.testing.assert_close(found, stock(q, target))
 
 
 def test_td3_delays_the_actor_and_the_targets_follow_by_tau():
     learner, nets, batches, rates = example({"algo": "td3", "ddpg.tau": 0.25})
-    after, _ = learner.updates.cycle(nets, batches, rates)
+    after, _ = learner.rule.cycle(nets, batches, rates)
     assert after.critic.moments[0] == 2 * after.actor.moments[0] == 12
     expected = 0.75 * nets.target_critic + 0.25 * after.critic.params
     torch.testing.assert_close(after.target_critic, expected)
@@ -147,11 +152,11 @@ def test_it_finds_a_q_that_is_known_in_closed_form(settings):
 
 def test_replay_wraps_round_and_chains_stay_in_one_episode():
     settings = {"env.kwargs": {"rewards": [1, 2, 3, 4, 5], "continuous": True}, "env.num_envs": 2}
-    learner, rollout = trained(tiny(COUNTER, settings), 0, 18)
-    replay = Replay(learner.spaces, 14, 2)
+    _, rollout = trained(tiny(COUNTER, settings), 0, 18)
+    replay = Replay(14, 2)
     replay.add(rollout)
-    chains = replay.sample(np.random.default_rng(0), 200, 3)
-    found = {tuple(row) for row in (chains.paid * chains.real).tolist()}
+    steps, real = replay.sample(np.random.default_rng(0), 200, 3)
+    found = {tuple(row) for row in (steps.reward * real).T.tolist()}
     # The newest seven steps paid 2, 3, 4, 5, and then 1, 2, 3.
     assert found == {(2, 3, 4), (3, 4, 5), (4, 5, 0), (5, 0, 0), (1, 2, 3), (2, 3, 0), (3, 0, 0)}
 

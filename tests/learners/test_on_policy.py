@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import numpy as np
 import pytest
 import torch
@@ -26,9 +28,9 @@ def test_a_time_limit_is_not_a_death_for_either_critic(truncate, bootstrap, expe
     settings = {f"env.{key}": value for key, value in env.items()}
     settings |= {"gamma": 0.5, "ppo.gae_lambda": 1, "network.critic": TenAtTheEnd}
     learner, rollout = trained(tiny(LIRPG, settings), 0)
-    data, whole, _ = learner.prepare(rollout)
-    np.testing.assert_allclose((data.value + data.advantage)[:6], expected * 2, rtol=1e-6)
-    np.testing.assert_allclose(whole.target[:6], expected * 2, rtol=1e-6)
+    own = learner.samples(rollout, torch.tensor(rollout.reward))
+    for seen in (own, learner.prepare(rollout).extrinsic):
+        np.testing.assert_allclose((seen.value + seen.advantage)[:6], expected * 2, rtol=1e-6)
 
 
 def test_a_rollout_one_longer_than_its_minibatch_trains():
@@ -38,15 +40,29 @@ def test_a_rollout_one_longer_than_its_minibatch_trains():
     assert learner.agent.state.params.isfinite().all()
 
 
-def test_the_first_ratio_is_one_while_the_normalizer_moves():
-    learner, rollout = trained(tiny(algo="a2c"), 3)
-    assert learner.normalizer.moments.count == 48
-    assert learner.learn(rollout)["policy/kl"] == pytest.approx(0, abs=1e-7)
+class Watched(torch.nn.Linear):
+    seen: ClassVar[list] = []
+
+    def __init__(self, observation_space, action_space):
+        super().__init__(4, 2)
+
+    def forward(self, obs):
+        self.seen.append(obs.detach().clone())
+        return super().forward(obs)
+
+
+@pytest.mark.parametrize("reward", [{}, LIRPG])
+def test_an_update_sees_each_observation_as_the_policy_did_when_it_acted(reward):
+    learner, rollout = trained(tiny(reward, {"algo": "a2c", "network.policy": Watched}), 1)
+    acted, Watched.seen[:] = torch.cat(Watched.seen[-8:]), []
+    learner.learn(rollout)
+    assert Watched.seen and all(torch.equal(obs[:16], acted) for obs in Watched.seen)
+    assert not np.allclose(learner.normalizer(rollout.obs).reshape(16, 4), acted, atol=1e-3)
 
 
 def test_a_linear_rate_decays_with_the_steps():
-    learner, rollout = trained(tiny({"ppo.lr_schedule": "linear", "ppo.lr": 0.01}), 4)
-    assert learner.prepare(rollout).lr == pytest.approx(0.01 * (1 - 64 / 160))
+    learner, _ = trained(tiny({"ppo.lr_schedule": "linear", "ppo.lr": 0.01}), 4)
+    assert learner.lr == pytest.approx(0.01 * (1 - 64 / 160))
 
 
 def test_the_distributions_agree_with_torch():

@@ -99,7 +99,33 @@ def test_ratio_loss_keeps_the_advantage_and_cuts_the_old_policy():
     assert old.grad is None
 
 
-def test_the_minimal_program_learns_and_trains_its_reward():
-    score, moved = minimal_a2c.main(steps=20_000)
-    assert score > 60  # a random policy scores 22
-    assert moved > 0.1
+@pytest.mark.parametrize("sign", [1, -1], ids=["right", "flipped"])
+def test_the_minimal_program_learns_from_its_learned_reward_alone(sign, monkeypatch):
+    real = meta.ratio_loss
+    monkeypatch.setattr(meta, "ratio_loss", lambda *arguments: sign * real(*arguments))
+    monkeypatch.setattr(minimal_a2c, "EXTRINSIC_WEIGHT", 0.0)
+    monkeypatch.setattr(minimal_a2c, "INTRINSIC_WEIGHT", 0.1)
+    score, _ = minimal_a2c.main(steps=20_000)
+    assert score > 45 if sign > 0 else score < 18  # a random policy scores 22
+
+
+@pytest.mark.parametrize("rule", [meta.SGD, meta.Adam, meta.RMSprop])
+def test_agents_on_a_leading_axis_are_clipped_and_stepped_as_if_alone(rule):
+    module, x, eta = problem()
+    optimizer, sizes = rule(0.1, max_grad_norm=0.5), torch.tensor([0.01, 1, 100]).double()
+    alone = [optimizer.init(module) for _ in sizes]
+    rates = torch.tensor([0.1, 0.2, 0.3]).double()
+
+    def loss(params, size):
+        return size * (meta.call(module, params, x) - eta).square().mean()
+
+    def stacked(states):
+        moments = zip(*(state.moments for state in states), strict=True)
+        return meta.State(torch.stack([s.params for s in states]), tuple(map(torch.stack, moments)))
+
+    together = stacked(alone)
+    for _ in range(3):
+        together = optimizer.step(torch.vmap(loss)(together.params, sizes).sum(), together, rates)
+        each = zip(alone, sizes, rates, strict=True)
+        alone = [optimizer.step(loss(s.params, size), s, lr) for s, size, lr in each]
+    torch.testing.assert_close(together, stacked(alone), rtol=1e-10, atol=1e-12)

@@ -4,7 +4,6 @@ import pytest
 import torch
 from gymnasium.spaces import Box
 
-import lirpg
 from tests.tools import DDPG, LIRPG, tiny, trained
 
 COUNTER = {"env.id": "tests.toys:Counter-v0", "env.normalize_obs": False, "env.num_envs": 1}
@@ -13,8 +12,7 @@ COUNTER = {"env.id": "tests.toys:Counter-v0", "env.normalize_obs": False, "env.n
 def test_the_live_bonus_is_paid_at_every_step_and_not_delayed():
     settings = {"env.reward_delay": 3, "env.normalize_reward": False, "gamma": 0}
     learner, rollout = trained(tiny(COUNTER, settings, {"intrinsic.kind": "constant"}), 0)
-    data = learner.prepare(rollout).data
-    np.testing.assert_allclose((data.value + data.advantage)[:3], [0.01, 0.01, 3.01], atol=1e-6)
+    np.testing.assert_allclose(learner.reward(rollout)[:3, 0], [0.01, 0.01, 3.01], atol=1e-6)
 
 
 def test_count_pays_one_over_the_root_of_the_visits():
@@ -42,9 +40,8 @@ def test_off_policy_learners_score_a_transition_when_it_is_sampled():
     learner, rollout = trained(tiny(DDPG, weights, {"intrinsic.kind": "count"}), 15)
 
     def sampled(visits):
-        learner.intrinsic.source.counts.fill_(visits)
-        rng = np.random.default_rng(0)
-        return learner._arguments(learner.replay, rollout, rng, rng)[1].reward.unique().tolist()
+        learner.intrinsic.term.counts.fill_(visits)
+        return learner.reward(learner.draw(rollout)[0].rollout).unique().tolist()
 
     assert (sampled(4), sampled(16)) == ([0.5], [0.25])
 
@@ -89,11 +86,16 @@ def test_the_meta_gradient_can_follow_the_redistributed_reward():
     learner, rollout = trained(tiny(LIRPG, settings, more, {"ppo.rollout_steps": 4000}), 0, 4000)
     for _ in range(3):
         learner.learn(rollout)
-    reward = learner.prepare(rollout).whole.target  # with no discount, a return is one reward
+    seen = learner.prepare(rollout).extrinsic
+    reward = seen.value + seen.advantage  # with no discount, a return is one reward
     hidden = 100 * torch.tensor(rollout.obs[..., 0]).flatten()
     assert (reward - hidden).norm() < 0.25 * hidden.norm()
 
 
-def test_an_off_policy_meta_gradient_refuses_a_redistributed_reward():
-    with pytest.raises(lirpg.UsageError, match=r"meta\.redistribute=false"):
-        tiny(DDPG, LIRPG, {"meta.redistribute": True})
+def test_an_off_policy_meta_gradient_follows_the_redistribution_as_it_is_when_sampled():
+    learner, rollout = trained(tiny(DDPG, LIRPG, {"meta.redistribute": True}), 15)
+    (draw,) = learner.draw(rollout)
+    before = learner._batch(draw)[1][0]
+    learner.reward.components["extrinsic"].term.unit *= 2
+    torch.testing.assert_close(learner._batch(draw)[1][0], 2 * before)
+    assert not torch.allclose(before, torch.tensor(draw.rollout.reward))

@@ -11,7 +11,7 @@ RAW = {"env.normalize_reward": False}
 @pytest.mark.parametrize(
     ("settings", "code", "words"),
     [
-        (unruly(way="close"), 2, "RuntimeError: still busy"),
+        (unruly(way="close"), 0, "still busy in close()"),
         (unruly(way="close once used"), 0, "still busy in close()"),
         (unruly(way="exit"), 1, "SystemExit: 0 in step()"),
         (unruly(way="exit") | {"env.subprocess": True}, 1, "SystemExit: 0 in step()"),

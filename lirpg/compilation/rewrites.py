@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from lirpg.compilation import torch_private
+
 aten = torch.ops.aten
 
 
@@ -32,17 +34,14 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
 
 def simplified(module: GraphModule) -> GraphModule:
     """Compute each value once, so that a function is free to call a network twice."""
-    from torch._functorch.compile_utils import fx_graph_cse
-
     graph = module.graph
-    schemas = [getattr(node.target, "_schema", None) for node in graph.nodes]
-    if any(schema and schema.is_mutable for schema in schemas):
+    if any(map(torch_private.writes_in_place, graph.nodes)):
         return module  # two equal expressions are one value only while nothing changes in place
     for node in list(graph.nodes):
         if node.target in (aten.detach.default, aten.alias.default):
             node.replace_all_uses_with(node.args[0])
     graph.eliminate_dead_code()
-    graph = fx_graph_cse(graph)
+    graph = torch_private.without_repeats(graph)
     _narrow_products(graph)
     _store_scalars(graph)
     return GraphModule(module, graph)

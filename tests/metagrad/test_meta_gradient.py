@@ -7,10 +7,21 @@ import torch
 from torch.distributions import Normal
 
 from lirpg.checks.finite_differences import float64, meta_gradient_error
+from lirpg.learners.policy_gradient import Batch, OuterBatch
 from lirpg.meta.functional import flatten
+from lirpg.metagrad.method import meta_gradient
 from tests.tools import DDPG, LIRPG, tiny, trained
 
 PENDULUM = {"env.id": "Pendulum-v1", "env.kwargs": {"max_episode_steps": 5}}
+
+
+ZERO = torch.zeros(())  # as meta.value_coef, which leaves the meta-gradient alone
+
+
+def meta_update(learner, state, data, rows):
+    lr = learner.lr.repeat(rows.shape[1])
+    eta = learner.eta.state.params
+    return learner.split.meta_update(eta, state, data, rows, None, lr, learner.coef, ZERO)
 
 
 def error(*layers, updates=1):
@@ -63,14 +74,13 @@ def test_the_step_equals_the_paper_written_with_innerloop_ctx():
     settings |= {"ppo.clip_value": False, "env.num_envs": 1, "env.normalize_obs": False}
     with float64():
         learner, rollout = trained(tiny(LIRPG, PENDULUM, settings), 0)
-        prepared = learner.prepare(rollout)
-        state, eta, data, whole, rows, *rest, coef = learner._meta_example(prepared)
-        coef = coef._replace(extrinsic_value=torch.tensor(0.0))
-        updated, gradient, _ = learner.meta.block(state, eta, data, whole, rows, *rest, coef)
+        rows, data = torch.tensor([6, 1, 3, 4]), learner.prepare(rollout)
+        updated, gradient, _ = meta_update(learner, learner.agent.state, data, rows[None, None])
 
-        agent, networks, rows = learner.agent.module, learner.eta.module, rows.flatten()
+        agent, reward = learner.agent.module, learner.intrinsic.term.network
+        extrinsic_critic = learner.eta.module.extrinsic_critic
         obs, action, after = (torch.tensor(x[:, 0]).double() for x in rollout[:3])
-        paid = torch.tensor(rollout.normalized(rollout.paid)[:, 0]).double()
+        paid = torch.tensor(rollout.normalized(rollout.reward.astype(float))[:, 0])
 
         def advantages(reward, critic):
             result = [0]
@@ -87,32 +97,77 @@ def test_the_step_equals_the_paper_written_with_innerloop_ctx():
             ratio, a = (log_prob(module) - old).exp(), (a - a.mean()) / a.std(correction=0)
             return -torch.min(ratio * a, ratio.clamp(0.8, 1.2) * a).mean()
 
-        mixed = advantages(paid + 0.5 * networks.reward(obs, action), lambda s: agent(s)[1])
-        extrinsic = advantages(paid, lambda s: networks(s)[1])
+        mixed = advantages(paid + 0.5 * reward(obs, action), lambda s: agent(s)[1])
+        extrinsic = advantages(paid, lambda s: extrinsic_critic(s, s))
         old, target = log_prob(agent).detach(), agent(obs[rows])[1].detach() + mixed
         stock = torch.optim.Adam(agent.parameters(), 1e-2, eps=1e-5)
         with higher.innerloop_ctx(agent, stock) as (patched, optimizer):
             value_loss = (patched(obs[rows])[1] - target).square().mean()
             optimizer.step(surrogate(patched, mixed) + 0.25 * value_loss)
             expected = torch.cat([p.flatten() for p in patched.parameters()])
-            slopes = torch.autograd.grad(
-                surrogate(patched, extrinsic), networks.reward.parameters()
-            )
+            slopes = torch.autograd.grad(surrogate(patched, extrinsic), reward.parameters())
         slopes = torch.cat([slope.flatten() for slope in slopes])
         start = flatten(agent)
     torch.testing.assert_close(updated.params - start, expected - start, rtol=1e-7, atol=1e-11)
     assert (gradient[: len(slopes)] - slopes).norm() < 1e-6 * slopes.norm()
 
 
+@pytest.mark.parametrize("unroll", [1, 3])
+@pytest.mark.parametrize("settings", [PENDULUM, {"env.id": "tests.pinned.cases:Pixels-v0"}])
+def test_the_split_equals_the_plain_form(settings, unroll):
+    with float64():
+        learner, rollout = trained(tiny(LIRPG, settings), 2)
+        data, eta, state = learner.prepare(rollout), learner.eta, learner.agent.state
+        rows = torch.tensor(learner.minibatches()[:unroll])
+        fast, fast_gradient, _ = meta_update(learner, state, data, rows[None])
+
+        steps, decay, coef = data.inputs, data.decay[0], learner.coef
+        batches = [Batch(steps, data.samples, decay, chosen, learner.lr, coef) for chosen in rows]
+        outer = OuterBatch(data.extrinsic(rows.flatten()), coef)
+        plain, gradient, _ = meta_gradient(
+            learner.rule, lambda *x: eta(*x).rewards[0], eta.state.params, state, batches, outer
+        )
+    torch.testing.assert_close(fast, plain, rtol=1e-12, atol=1e-14)
+    assert gradient.norm() > 0
+    assert (fast_gradient - gradient).norm() < 1e-10 * gradient.norm()
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["right", "flipped"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"ppo.minibatch_size": 16, "ppo.epochs": 1},
+        {"algo": "a2c", "a2c.optimizer": "sgd", "a2c.lr": 0.1},
+        DDPG
+        | {
+            "env.num_envs": 1,
+            "ddpg.actor_lr": 0.01,
+            "ddpg.critic_lr": 0.01,
+            "meta.detach_second_moment": False,
+        },
+    ],
+    ids=["ppo", "a2c", "ddpg"],
+)
+def test_the_step_of_eta_lowers_the_outer_loss_unless_its_sign_is_flipped(settings, sign):
+    with float64():
+        learner, rollout = trained(tiny(LIRPG, settings, {"meta.lr": 1e-4}), 25)
+        learner.eta.state = learner.eta.optimizer.init(learner.eta.synced()).detach()  # no momentum
+        objective, before = learner.meta_objective(rollout), learner.eta.state.params
+        accumulate = learner.eta.accumulate
+        learner.eta.accumulate = lambda grad, *rest: accumulate(sign * grad, *rest)
+        learner.learn(rollout)
+        change = objective(learner.eta.state.params)[0] - objective(before)[0]
+    assert sign * change < 0
+
+
 def test_the_fast_schedule_sums_the_meta_gradients_of_its_steps():
     with float64():
         learner, rollout = trained(tiny(LIRPG), 1)
-        state, eta, data, whole, _, _, lr, coef = learner._meta_example(learner.prepare(rollout))
-        rest = None, lr, coef._replace(extrinsic_value=torch.tensor(0.0))
+        state, data = learner.agent.state, learner.prepare(rollout)
         rows = torch.tensor([[[0, 1, 2, 3]], [[3, 9, 4, 15]], [[5, 6, 1, 8]]])
-        together, gradient, _ = learner.meta.block(state, eta, data, whole, rows, *rest)
+        together, gradient, _ = meta_update(learner, state, data, rows)
         for one in rows:
-            state, part, _ = learner.meta.block(state, eta, data, whole, one[None], *rest)
+            state, part, _ = meta_update(learner, state, data, one[None])
             assert part.norm() > 0
             gradient = gradient - part
     assert torch.equal(together.params, state.params)
@@ -151,7 +206,7 @@ def test_an_a2c_unroll_replays_the_steps_that_were_taken():
     with float64():
         learner, rollout = trained(tiny(LIRPG, algo="a2c", **{"meta.unroll": 3}), 2)
         prepared, before = learner.prepare(rollout), learner.agent.state
-        learner._plain_steps(prepared, learner.everything)
+        learner._plain_steps(prepared, learner.minibatches())
         expected, learner.agent.state = learner.agent.state, before
         learner.learn(rollout)
     torch.testing.assert_close(learner.agent.state, expected, rtol=1e-9, atol=1e-13)
@@ -173,25 +228,26 @@ def test_degenerate_data_gives_no_nan(settings):
 
 def test_the_outer_loss_has_its_own_critic():
     learner, rollout = trained(tiny(LIRPG), 1)
-    before = learner.prepare(rollout).data
+    before = learner.prepare(rollout)
     learner.agent.state = learner.agent.state._replace(params=learner.agent.state.params + 0.1)
-    after = learner.prepare(rollout).data
-    assert not torch.equal(before.advantage, after.advantage)
-    assert torch.equal(before.extrinsic_advantage, after.extrinsic_advantage)
-    assert not any(column.requires_grad for column in after)
+    after = learner.prepare(rollout)
+    assert not torch.equal(before.samples.advantage, after.samples.advantage)
+    assert torch.equal(before.extrinsic.advantage, after.extrinsic.advantage)
+    assert not any(column.requires_grad for column in (*after.samples, *after.extrinsic))
 
 
 def test_the_outer_objective_has_its_own_discount():
     settings = {"env.id": "tests.toys:Counter-v0", "env.num_envs": 1, "env.normalize_reward": False}
     config = tiny(LIRPG, settings, {"meta.gamma": 0.5, "meta.gae_lambda": 1})
     learner, rollout = trained(config, 0, 8)
-    np.testing.assert_allclose(learner.prepare(rollout).whole.target[:3], [1.75, 1.5, 1], 1e-6)
+    seen = learner.prepare(rollout).extrinsic
+    np.testing.assert_allclose((seen.value + seen.advantage)[:3], [1.75, 1.5, 1], 1e-6)
 
 
 def test_held_out_rows_are_never_trained_on():
     learner, _ = trained(tiny(LIRPG, {"meta.outer_data": "held_out", "meta.unroll": 2}), 0)
-    unrolls = learner._minibatches(learner.batch_rng).reshape(-1, 2, 4)
-    for rows, held in zip(unrolls, learner._held_out(unrolls, learner.outer_rng), strict=True):
+    unrolls = learner.minibatches().reshape(-1, 2, 4)
+    for rows, held in zip(unrolls, learner._held_out(unrolls), strict=True):
         assert not set(rows.flat) & set(held.tolist())
 
 

@@ -10,7 +10,7 @@ def traced(function, *shapes):
     inputs = [torch.randn(shape, dtype=torch.float64) for shape in shapes]
     program = Program(function)
     program.trace(tuple(inputs))
-    graph = program._traced[0]
+    graph = program.traced[0]
     torch.testing.assert_close(graph(*inputs), list(function(*inputs)))
     return graph.code
 

@@ -4,8 +4,9 @@ import torch
 
 import lirpg
 from lirpg.checks.check import check
-from lirpg.compilation import CannotCompile, Program, _digest
-from lirpg.learners.building import worth_compiling
+from lirpg.compilation import CannotCompile, Program
+from lirpg.compilation.cache import digest
+from lirpg.trainers.building import worth_compiling
 from lirpg.training.launch import prepare
 from tests.tools import DDPG, LIRPG, assert_same_run, tiny
 
@@ -14,7 +15,7 @@ OWN = LIRPG | {"intrinsic.network": "tests.toys:Reward", "compile": True}
 
 def test_a_compiled_run_matches_eager_uses_the_cache_and_resumes_exactly(tmp_path, capsys):
     report = check(tiny(OWN))
-    assert report.ok and "compiled block, against eager" in str(report), str(report)
+    assert report.ok and "compiled meta_update, against eager" in str(report), str(report)
     capsys.readouterr()
     settings = OWN | {"seed": 3, "ppo.lr": 1e-3, "meta.lr": 1e-2, "intrinsic.weight": 2}
     whole = lirpg.train(tiny(settings, run_dir=tmp_path / "a"))
@@ -30,7 +31,7 @@ def test_compiled_acting_matches_eager_and_keeps_earlier_actions():
     batches.append(-batches[0])
     expected = [learner.act(obs, np.random.default_rng(0)) for obs in batches]
     policy.trace(arguments)
-    assert "addmm" not in policy._traced[0].code
+    assert "addmm" not in policy.traced[0].code
     policy.compile()
     assert policy.on_arrays(arguments[0], batches[0], np.zeros((1, 1))) is not None
     actions = [learner.act(obs, np.random.default_rng(0)) for obs in batches]
@@ -53,7 +54,7 @@ def test_every_update_traces_to_a_graph_that_reads_no_value(settings):
     for changes in ({}, rates | {"seed": 1, "intrinsic.weight": 3, "a2c.entropy_coef": 0.3}):
         for program, arguments in prepare(tiny(settings, changes))[1]:
             program.trace(arguments)
-            digests.append(_digest(*program._traced))
+            digests.append(digest(*program.traced))
     assert digests[: len(digests) // 2] == digests[len(digests) // 2 :]
 
 
@@ -64,7 +65,7 @@ def test_a_constant_in_the_graph_changes_the_cache_key():
 
         program = Program(scale)
         program.trace((torch.ones(2),))
-        return _digest(*program._traced)
+        return digest(*program.traced)
 
     assert key(torch.ones(2)) == key(torch.ones(2)) != key(torch.zeros(2))
 
@@ -78,11 +79,13 @@ def test_random_numbers_are_not_compiled(noise):
         Program(noisy).trace((torch.ones(2),))
 
 
-def test_a_network_that_cannot_be_traced_runs_eagerly_and_says_why(tmp_path, capsys):
+def test_a_network_that_cannot_betraced_runs_eagerly_and_says_why(tmp_path, capsys):
     settings = OWN | {"intrinsic.network": "tests.toys:BranchingReward"}
     run = lirpg.train(tiny(settings, run_dir=tmp_path, total_steps=16))
     assert (run.summary["status"], run.summary["compiled"]) == ("finished", False)
-    assert "running eagerly, which is slower: block cannot be traced" in capsys.readouterr().err
+    assert (
+        "running eagerly, which is slower: meta_update cannot be traced" in capsys.readouterr().err
+    )
 
 
 def test_with_no_compiler_auto_falls_back_and_true_refuses(tmp_path, monkeypatch, capsys):
@@ -90,7 +93,7 @@ def test_with_no_compiler_auto_falls_back_and_true_refuses(tmp_path, monkeypatch
     monkeypatch.setenv("LIRPG_CACHE_DIR", str(tmp_path / "cache"))
     with pytest.raises(lirpg.UsageError, match="compile=true, but there is no C"):
         lirpg.train(tiny(compile=True, run_dir=tmp_path / "a"))
-    monkeypatch.setattr("lirpg.learners.building._REPAYING_UPDATES", 1)
+    monkeypatch.setattr("lirpg.trainers.building._REPAYING_UPDATES", 1)
     assert not lirpg.train(tiny(compile="auto", run_dir=tmp_path / "a")).summary["compiled"]
     assert capsys.readouterr().err.count("no C++ compiler") == 1
 

@@ -1,0 +1,76 @@
+"""Compiled libraries on disk, each named by all that its machine code depends on."""
+
+import hashlib
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+import torch
+from torch import Tensor
+from torch.fx import GraphModule
+
+from lirpg.compilation import torch_private
+from lirpg.compilation.trees import signature
+from lirpg.errors import notify
+
+Library = Callable[[list[Tensor]], list[Tensor]]
+
+
+class CannotCompile(Exception):
+    """Its message is the reason."""
+
+
+class NoCompiler(CannotCompile):
+    pass
+
+
+def folder() -> Path:
+    shared = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("LIRPG_CACHE_DIR") or shared / "lirpg")
+
+
+def library(name: str, graph: GraphModule, inputs: list[Tensor]) -> Library:
+    package = folder() / f"{name}-{digest(graph, inputs)}.pt2"
+    package.parent.mkdir(parents=True, exist_ok=True)
+    # The workers of a sweep wait here while the first one compiles.
+    with filelock.FileLock(package.with_suffix(".lock")):
+        if package.exists():
+            with suppress(RuntimeError):  # a damaged file is built again
+                return torch_private.load(package)
+        _build(name, graph, inputs, package)
+        return torch_private.load(package)
+
+
+def _build(name: str, graph: GraphModule, inputs: list[Tensor], package: Path) -> None:
+    compiler = os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")
+    if not shutil.which(compiler):
+        raise NoCompiler(f"there is no C++ compiler ({compiler}). Install one, or set CXX")
+    notify(f"compiling {name}; later runs will find it in the cache")
+    with tempfile.TemporaryDirectory(dir=package.parent) as scratch:
+        torch_private.build(graph, inputs, Path(scratch, "model.pt2"))
+        os.replace(Path(scratch, "model.pt2"), package)
+
+
+def _hardware(device: torch.device) -> str:
+    """The library uses every instruction that it may, and a cluster can mix CPUs and GPUs."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    gpu = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
+    allowed = torch.backends.cpu.get_cpu_capability()
+    return f"{platform.machine()} {platform.libc_ver()} {flags} {allowed} {device} {gpu}"
+
+
+def digest(graph: GraphModule, inputs: list[Tensor]) -> str:
+    facts = graph.code, signature(inputs), torch.get_num_threads(), torch_private.OPTIONS
+    found = hashlib.sha256(repr((facts, torch.__version__, _hardware(inputs[0].device))).encode())
+    for node in graph.graph.find_nodes(op="get_attr"):
+        constant = getattr(graph, node.target).detach().cpu()
+        found.update(repr(signature([constant])).encode())
+        found.update(constant.contiguous().reshape(-1).view(torch.uint8).numpy().tobytes())
+    return found.hexdigest()[:32]

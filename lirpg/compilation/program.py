@@ -1,0 +1,162 @@
+"""A function that can be traced and compiled, and the recording of the calls to compile for."""
+
+import pickle
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.fx import GraphModule
+
+from lirpg.compilation import cache, rewrites, torch_private
+from lirpg.compilation.cache import CannotCompile, NoCompiler
+from lirpg.compilation.trees import leaves, rebuild, signature
+from lirpg.errors import UsageError, describe, notify
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# While this is set, it is called in place of every program, with the program and its arguments.
+_interceptor: ContextVar[Callable[..., Any] | None] = ContextVar("interceptor", default=None)
+
+
+class Program(Generic[P, R]):
+    """A function whose arguments and results are tensors, nested in tuples and dicts.
+
+    After `trace` and `compile`, calls with the example's shapes run the library.
+    """
+
+    def __init__(self, function: Callable[P, R], takes_arrays: bool = False) -> None:
+        self.function, self.takes_arrays = function, takes_arrays
+        self.name = function.__name__.strip("_")
+        self._run: Any = None
+        self._views: list[np.ndarray] = []
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if interceptor := _interceptor.get():
+            return interceptor(self, args)
+        if self._run is not None:
+            inputs = leaves(args)
+            # The library checks nothing: it would read a wrong shape as garbage.
+            if signature(inputs) == self._signature:
+                outputs = self._run([tensor.contiguous() for tensor in inputs])
+                return rebuild(self._result, iter(outputs))
+        return self.function(*args, **kwargs)
+
+    def on_arrays(self, params: Tensor, *arrays: np.ndarray) -> np.ndarray | None:
+        """The one result for NumPy arguments, or None unless a library on the CPU takes them.
+
+        This is for acting, where making and checking tensors costs more than the network.
+        """
+        if self._run is None or not self._views:
+            return None
+        for view, array in zip(self._views, arrays, strict=True):
+            if view.shape != array.shape:
+                return None
+            view[...] = array
+        return self._run([params, *self._staged])[0].numpy()
+
+    def trace(self, example: tuple[Any, ...]) -> None:
+        inputs = [tensor.detach().contiguous().clone() for tensor in leaves(example)]
+        with self._or_eager("cannot be traced"):
+            self.traced = self._graph(example, inputs), inputs
+
+    def compile(self) -> None:
+        graph, inputs = self.traced
+        del self.traced
+        with self._or_eager("failed to compile"):
+            self._run = cache.library(self.name, graph, inputs)
+        self._signature = signature(inputs)
+        if self.takes_arrays and inputs[0].is_cpu:
+            self._staged = inputs[1:]
+            self._views = [tensor.numpy() for tensor in self._staged]
+
+    def release(self) -> None:
+        self._run = None
+
+    @contextmanager
+    def _or_eager(self, problem: str) -> Iterator[None]:
+        try:
+            yield
+        except CannotCompile:
+            raise
+        except Exception as error:
+            raise CannotCompile(f"{self.name} {problem} ({describe(error)})") from error
+
+    def _graph(self, example: tuple[Any, ...], inputs: list[Tensor]) -> GraphModule:
+        def flat(*tensors: Tensor) -> list[Tensor]:
+            self._result = self.function(*rebuild(example, iter(tensors)))  # type: ignore[call-arg]
+            return leaves(self._result)
+
+        streams = _python_streams()
+        table = rewrites.DECOMPOSITIONS if inputs[0].is_cpu else None
+        graph = torch_private.trace(flat, inputs, table)
+        if _python_streams() != streams:
+            raise CannotCompile(f"{self.name} draws random numbers outside torch")
+        for node in graph.graph.nodes:
+            tags = getattr(node.target, "tags", ())
+            if torch.Tag.nondeterministic_seeded in tags and "attention" not in str(node.target):
+                raise CannotCompile(f"{self.name} draws random numbers ({node.target})")
+            if torch_private.reads_a_value(node):
+                raise CannotCompile(f"{self.name} reads a tensor's value in Python")
+        return rewrites.simplified(graph)
+
+
+Example = tuple[Program[..., Any], tuple[Any, ...]]
+
+
+def _python_streams() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
+
+
+@contextmanager
+def intercepted(interceptor: Callable[..., Any] | None) -> Iterator[None]:
+    token = _interceptor.set(interceptor)
+    try:
+        yield
+    finally:
+        _interceptor.reset(token)
+
+
+@contextmanager
+def recording() -> Iterator[list[Example]]:
+    """A list of each program that is called inside, with its first arguments.
+
+    Later calls of the same shapes get the first result again, so a whole update is quick, and
+    its numbers mean nothing.
+    """
+    examples: list[Example] = []
+    results: dict[Any, Any] = {}
+
+    def record(program: Program[..., Any], args: tuple[Any, ...]) -> Any:
+        key = program, *signature(leaves(args))
+        if key not in results:
+            with intercepted(None):  # a program inside another is a part of that one's graph
+                results[key] = program.function(*args)
+            if all(program is not known for known, _ in examples):
+                examples.append((program, args))
+        return results[key]
+
+    with intercepted(record):
+        yield examples
+
+
+def compile_all(examples: list[Example], insist: bool) -> bool:
+    """All or none, so that one flag in the summary says which arithmetic a run used."""
+    try:
+        for program, arguments in examples:
+            program.trace(arguments)
+        for program, _ in examples:
+            program.compile()
+    except CannotCompile as reason:
+        if insist and isinstance(reason, NoCompiler):
+            raise UsageError(f"compile=true, but {reason}. Or set compile=false.") from None
+        for program, _ in examples:
+            program.release()
+        notify(f"running eagerly, which is slower: {reason}")
+        return False
+    return True

@@ -1,0 +1,25 @@
+"""Settings that are valid, and would do nothing. Stored configs hold some, so none is refused."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lirpg.config.overrides import generic
+from lirpg.config.schema import Config
+
+
+def unused(given: Mapping[str, Any], config: Config) -> Iterator[str]:
+    """One line for each of the dotted keys `given` that `config` will not act on."""
+    asked = str(given.get("meta.redistribute")).lower() in ("true", "yes", "on", "1")
+    if asked and not config.meta.redistribute:
+        yield (
+            "meta.redistribute is off, since no meta-gradient runs. To train on a redistributed "
+            "reward, set terms.spread.kind=redistribute and intrinsic.extrinsic_weight=0"
+        )
+    for key in given:
+        # A run's own config.yaml lists `frozen` beside a `load_from` of None.
+        lender = key.removesuffix("frozen") + "load_from"
+        if generic(key) in ("intrinsic.frozen", "terms.NAME.frozen") and lender not in given:
+            yield f"{key} needs {lender}. To stop a reward from learning, set meta.frozen=true"
+    for key in ("frozen", "outer_loss", "penalty"):
+        if getattr(config.meta, key) and not config.learns_by_meta_gradient:
+            yield f"meta.{key} does nothing, since no part of the reward learns by meta-gradient"

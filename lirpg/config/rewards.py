@@ -1,0 +1,137 @@
+"""The config of a reward: its `terms`, and `intrinsic`, the short way to write one."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from lirpg.config.fields import Count, Kwargs, Positive, Real, Reference, Section, Text
+
+# The names of the terms that `intrinsic.extrinsic_weight` and `intrinsic.kind` stand for.
+EXTRINSIC, INTRINSIC = "extrinsic", "intrinsic"
+
+# (weight, extrinsic_weight) of each `intrinsic.kind`.
+_WEIGHTS = {
+    "none": (0.0, 1.0),
+    "lirpg": (0.01, 1.0),
+    "constant": (0.01, 1.0),
+    "count": (0.1, 1.0),
+    "rnd": (0.1, 1.0),
+    "redistribute": (1.0, 0.0),
+    "custom": (1.0, 1.0),
+}
+# The keys of a term that only some kinds read.
+READ_BY = {
+    "key": ("info",),
+    "source": ("custom",),
+    "kwargs": ("custom",),
+    "network": ("lirpg", "redistribute"),
+    "lr": ("lirpg", "custom", "rnd", "redistribute"),
+    "hash_bits": ("count",),
+}
+
+Kind = Literal["lirpg", "constant", "count", "rnd", "redistribute", "custom"]
+Bits = Annotated[Count, Field(le=62)]
+
+
+def _name(name: str) -> str:
+    if name in (EXTRINSIC, INTRINSIC):
+        raise ValueError(f"the name {name} is taken by the intrinsic section; choose another")
+    if not re.fullmatch(r"[\w-]+", name):
+        raise ValueError("a term's name may hold only letters, digits, _ and -")
+    return name
+
+
+TermName = Annotated[str, AfterValidator(_name)]
+
+
+class TermSettings(Section):
+    kind: Literal["info", "extrinsic"] | Kind = "info"
+    key: Text | None = None
+    weight: Real = 1.0
+    learn: Literal[False, True, "state", "regression"] = False
+    source: Reference | None = None
+    kwargs: Kwargs = Field(default={})
+    network: Reference | None = None
+    lr: Positive | None = None
+    hash_bits: Bits = 32
+    load_from: Text | None = None
+    frozen: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_source_is_custom(cls, value: Any) -> Any:
+        named = isinstance(value, dict) and value.get("source")
+        return {"kind": "custom"} | value if named else value
+
+    @model_validator(mode="after")
+    def _every_key_is_read(self) -> Self:
+        for key, kinds in READ_BY.items():
+            if (
+                self.kind not in kinds
+                and getattr(self, key) != type(self).model_fields[key].default
+            ):
+                raise ValueError(f"kind={self.kind} has no use for {key}. Remove it")
+        if self.kind == "custom" and not (self.source or self.load_from):
+            raise ValueError("kind=custom needs source=module:Class")
+        return self
+
+    @property
+    def held(self) -> bool:
+        """Whether it was borrowed from another run, and stays as it was there."""
+        return bool(self.load_from) and self.frozen
+
+    @property
+    def learns_weight(self) -> bool:
+        """By the meta-gradient."""
+        return self.learn in (True, "state") and not self.held
+
+
+class IntrinsicSettings(Section):
+    kind: Literal["none"] | Kind = "none"
+    weight: Real = 0.0
+    extrinsic_weight: Real = 1.0
+    network: Reference | None = None
+    source: Reference | None = None
+    load_from: Text | None = None
+    frozen: bool = True
+    lr: Positive = 1e-3
+    hash_bits: Bits = 32
+
+    @model_validator(mode="after")
+    def _defaults_of_kind(self) -> Self:
+        if self.load_from and self.kind == "none":
+            self.kind = "lirpg"
+        weights = (1.0, 0.0) if self.load_from else _WEIGHTS[self.kind]
+        for key, default in zip(("weight", "extrinsic_weight"), weights, strict=True):
+            if key not in self.model_fields_set:
+                setattr(self, key, default)
+        return self
+
+    def check(self) -> None:
+        if (self.kind == "custom") != (self.source is not None) and not self.load_from:
+            raise ValueError(
+                "intrinsic.kind=custom and intrinsic.source=module:Class go together. Set both"
+            )
+        if self.network and self.kind not in (*READ_BY["network"], "none"):
+            raise ValueError(
+                f"intrinsic.kind={self.kind} has no use for intrinsic.network. "
+                "Remove it, or set intrinsic.kind to lirpg or redistribute"
+            )
+        if self.load_from and self.weight == 0:
+            raise ValueError(
+                "intrinsic.weight is 0, so the reward of intrinsic.load_from would go unused. "
+                "Set intrinsic.weight=1"
+            )
+
+    def as_terms(self, redistribute: bool) -> dict[str, TermSettings]:
+        extrinsic = TermSettings(kind="extrinsic", weight=self.extrinsic_weight)
+        if redistribute:
+            extrinsic = TermSettings(kind="redistribute", weight=self.extrinsic_weight, lr=self.lr)
+        if self.kind == "none":
+            return {EXTRINSIC: extrinsic}
+        keys = self.model_dump(exclude={"extrinsic_weight"})
+        keys = {k: v for k, v in keys.items() if self.kind in READ_BY.get(k, (self.kind,))}
+        if self.kind in ("lirpg", "custom"):  # their rate is meta.lr
+            del keys["lr"]
+        return {EXTRINSIC: extrinsic, INTRINSIC: TermSettings(**keys)}

@@ -1,0 +1,72 @@
+"""What we read from an environment's `info`."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from lirpg.config import Config
+from lirpg.errors import RunError, notify, suggest
+
+SUCCESS = "is_success"
+_PATIENCE = 5000  # steps, after which a key that has never come is taken to be a mistake
+
+
+def number(info: Mapping[str, Any], key: str, reader: str) -> float:
+    """`info[key]`, or 0 on a step that lacks it. `reader` is the config key that asks for it."""
+    value = info.get(key, 0.0)
+    try:
+        found = float(value if isinstance(value, float) else np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise RunError(f"{reader} needs one number, and info[{key!r}] is {value!r:.60}.") from None
+    if not math.isfinite(found):
+        raise RunError(f"{reader} is {found}, which came from info[{key!r}].")
+    return found
+
+
+def at_episode_end(info: Mapping[str, Any], keys: Iterable[str]) -> dict[str, float]:
+    """The metrics of one episode, from its last `info`."""
+    found = {f"info/{key}": number(info, key, "env.log") for key in keys}
+    if SUCCESS in info:
+        found["success_rate"] = float(bool(info[SUCCESS]))
+    return found
+
+
+class RewardFromInfo(gym.Wrapper):
+    def __init__(self, env: gym.Env, key: str) -> None:
+        super().__init__(env)
+        self.key = key
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        obs, _, terminated, truncated, info = self.env.step(action)
+        return obs, number(info, self.key, "env.reward_from"), terminated, truncated, info
+
+
+class Awaited:
+    """The keys that a config asks for, until each has come once."""
+
+    def __init__(self, config: Config, readers: Mapping[str, str]) -> None:
+        env, self.config = config.env, config
+        asked = dict.fromkeys(env.log, "env.log") | dict(readers)
+        asked |= {env.reward_from: "env.reward_from"} if env.reward_from else {}
+        self.missing = {key: reader for key, reader in asked.items() if key not in env.rare_info}
+        self.seen: set[str] = set()
+
+    def check(self, seen: Iterable[str], steps: int, episodes: int) -> None:
+        """A key may come only as an episode ends, so we wait for one, and longer for a rare key."""
+        self.seen.update(seen)
+        self.missing = {key: reader for key, reader in self.missing.items() if key not in self.seen}
+        over, env = steps >= self.config.total_steps, self.config.env
+        for key, reader in self.missing.items():
+            hint = suggest(key, self.seen, cutoff=0.8)
+            problem = (
+                f"{reader} reads info[{key!r}], which {env.id} has not given in {steps:,} steps."
+                f"{hint} Its keys were: {', '.join(sorted(self.seen)) or 'none'}. If this one is "
+                f"only rare, set env.rare_info=[{key}]."
+            )
+            if episodes and (hint or over or (steps >= _PATIENCE and episodes >= env.num_envs)):
+                raise RunError(problem)
+            if over:
+                notify(problem)

@@ -1,0 +1,1 @@
+"""The meta-gradient. Start with method.py."""

@@ -1,0 +1,190 @@
+"""η, the parameters that the meta-gradient trains, and the step that they take."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lirpg import seeding
+from lirpg.compilation import Program
+from lirpg.config import Config
+from lirpg.config.references import resolve
+from lirpg.envs.rollout import tensor
+from lirpg.errors import UsageError
+from lirpg.learners.base import Metrics
+from lirpg.meta import Adam, RMSprop, State
+from lirpg.meta.functional import trainable, unflatten
+from lirpg.meta.model import Model
+from lirpg.meta.optimizers import Optimizer, Partitioned
+from lirpg.metagrad.weights import Geometry, WeightStep
+from lirpg.networks.actor_critic import Critic
+from lirpg.networks.layers import Trunk, to_float
+from lirpg.rewards.component import Component
+from lirpg.rewards.mixture import Mixture
+from lirpg.rewards.weighted import Inputs, Weighted
+
+# A meta-gradient is in proportion to the learner's rate, so it can lie far below Adam's usual ε.
+_TINY = 1e-12
+
+
+class Outputs(NamedTuple):
+    rewards: list[Tensor]
+    penalty: Any
+    value: Any  # V_ex, if observations were given
+
+
+class _Networks(nn.Module):
+    """The reward, and V_ex. An off-policy learner's extrinsic critic is a Q, and is not here."""
+
+    def __init__(self, config: Config, mixture: Mixture, paired: Component | None) -> None:
+        super().__init__()
+        self.reward: Weighted = mixture.weighted
+        self.penalty = config.meta.penalty
+        # In a list, so that its weights are not registered a second time.
+        self.shared: list[Trunk | None] = [paired.term.network.trunk if paired else None]  # type: ignore[union-attr,list-item]
+        if not config.off_policy:
+            spaces = (paired.own_spaces if paired else mixture.spaces).obs, mixture.spaces.action
+            with seeding.torch_stream(config.seed, "reward", 1):
+                if paired:
+                    torch.set_rng_state(paired.stream)
+                self.extrinsic_critic = Critic(*spaces, config.network, self.shared[0])
+
+    def forward(
+        self, inputs: Sequence[Inputs], obs: Tensor | None = None, rows: Tensor | None = None
+    ) -> Outputs:
+        """`obs` are the observations of these `rows` of `inputs`, if there are any inputs."""
+        trunk = self.shared[0]
+        with _outputs_of(trunk) as features:
+            results = [self.reward(each) for each in inputs]
+        penalty = sum(self._penalty(parts) for _, parts in results if self.penalty)
+        value = None
+        if obs is not None:
+            seen = obs = to_float(obs)
+            if features and rows is not None:
+                seen = torch.cat(features).index_select(0, rows)
+            elif trunk:
+                seen = trunk(obs)
+            value = self.extrinsic_critic(obs, seen)
+        return Outputs([reward for reward, _ in results], penalty / max(1, len(results)), value)
+
+    def _penalty(self, parts: dict[str, Tensor]) -> Tensor:
+        penalty = resolve(str(self.penalty), "meta.penalty")(parts)
+        if not (isinstance(penalty, Tensor) and penalty.numel() == 1):
+            raise UsageError("meta.penalty must return a tensor of one number.")
+        return penalty.reshape(())
+
+
+@contextmanager
+def _outputs_of(trunk: Trunk | None) -> Iterator[list[Tensor]]:
+    """What a CNN puts out inside, so that the critic need not run it again."""
+    found: list[Tensor] = []
+    hook = (
+        trunk and trunk.image and trunk.register_forward_hook(lambda *call: found.append(call[2]))
+    )
+    try:
+        yield found
+    finally:
+        if hook:
+            hook.remove()
+
+
+class Eta(Model):
+    """η takes one step for every `meta.reward_every` meta-gradients, along their sum.
+
+    It is one vector: the learned weights, their functions of the state, each term's own
+    parameters, and the extrinsic critic. Each of those has its own optimiser and rate.
+    """
+
+    def __init__(self, config: Config, mixture: Mixture) -> None:
+        self.config, self.mixture, reward = config, mixture, mixture.weighted
+        last = mixture.components[reward.trained[-1]] if reward.trained else None
+        # As in the paper, LIRPG's reward and V_ex share a CNN, a rate and a clip.
+        lirpg = last is not None and last.settings.kind == "lirpg"
+        self.paired = last if lirpg and not config.off_policy else None
+        module = _Networks(config, mixture, self.paired).to(config.device)
+        self.weight_step = WeightStep(mixture) if reward.learned else None
+        parts = list(self._parts(module))
+        super().__init__(module, Partitioned(parts))
+        self.rates = tensor([optimizer.lr for _, optimizer in parts], config.device)
+        self.start = self.state.params
+        self.every, self.count = config.meta.reward_every, 0
+        self.pending: Tensor | None = None
+        self.step = Program(self._reward_step)
+        for component in mixture.components.values():
+            component.sync = self.synced
+
+    def _parts(self, module: _Networks) -> Iterator[tuple[int, Optimizer]]:
+        config, reward = self.config, module.reward
+        norm, weight_lr = config.meta.max_grad_norm, self._weight_lr()
+        critic = _size(getattr(module, "extrinsic_critic", nn.Identity()))
+        paper = RMSprop if getattr(config.learner, "optimizer", "") == "rmsprop" else Adam
+        if reward.learned:
+            yield len(reward.learned), Adam(weight_lr, eps=_TINY)
+        for gate in reward.gates:
+            yield _size(gate), Adam(weight_lr / 10, eps=_TINY, max_grad_norm=norm)
+        for component in map(self.mixture.components.get, reward.trained):
+            assert component
+            lr = component.settings.lr or config.meta.lr
+            if component is self.paired:
+                yield _size(component.term) + critic, paper(lr, max_grad_norm=norm)
+            else:
+                yield _size(component.term), Adam(lr, eps=_TINY, max_grad_norm=norm)
+        if critic and not self.paired:
+            yield critic, paper(config.learner.lr, max_grad_norm=norm)
+
+    def _weight_lr(self) -> float:
+        return self.config.meta.weight_lr
+
+    def _reward_step(
+        self, grad: Tensor, state: State, lr: Tensor, geometry: Geometry | None
+    ) -> State:
+        if self.config.meta.frozen:  # the critic still learns, so that the metrics mean the same
+            grad = self._only(grad, self.module.reward, keep=False)
+        if self.weight_step and geometry:
+            return self.weight_step(self.optimizer, grad, state, lr, geometry)
+        return self.optimizer.apply(grad, state, lr)
+
+    def _only(self, grad: Tensor, part: Any, keep: bool) -> Tensor:
+        inside, named = {id(p) for p in part.parameters()}, trainable(self.module)
+        pieces = unflatten(self.module, grad).items()
+        return torch.cat([x.flatten() * ((id(named[n]) in inside) == keep) for n, x in pieces])
+
+    def metrics(self, gradient: Tensor, penalty: Any) -> Metrics:
+        """The norm is over what only the meta-gradient reaches, so no critic can hide a zero."""
+        module: Any = self.module
+        others = [m for m in (getattr(module, "extrinsic_critic", None), module.shared[0]) if m]
+        theirs, named = {id(p) for m in others for p in m.parameters()}, trainable(module)
+        own = [
+            x.flatten()
+            for n, x in unflatten(module, gradient).items()
+            if id(named[n]) not in theirs
+        ]
+        metrics = {"meta/grad_norm": torch.cat(own).norm()}
+        return metrics | ({"meta/penalty": penalty.detach()} if module.penalty else {})
+
+    def accumulate(self, grad: Tensor, count: int, lr_factor: float = 1.0) -> None:
+        self.pending = grad if self.pending is None else self.pending + grad
+        self.count += count
+        if self.count >= self.every:
+            lr = self.rates if lr_factor == 1 else self.rates * lr_factor
+            geometry = self.weight_step.geometry() if self.weight_step else None
+            self.state = self.step(self.pending, self.state, lr, geometry)
+            self.pending, self.count = None, 0
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {"pending": self.pending, "count": self.count, "start": self.start}
+        return super().state_dict() | own
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        def here(value: Any) -> Any:
+            return None if value is None else value.to(self.state.params, copy=True)
+
+        super().load_state_dict(saved)
+        self.pending, self.count = here(saved["pending"]), saved["count"]
+        self.start = self.start if saved["start"] is None else here(saved["start"])
+
+
+def _size(module: nn.Module) -> int:
+    return sum(p.numel() for p in trainable(module).values())

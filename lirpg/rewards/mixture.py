@@ -1,0 +1,225 @@
+"""A run's reward: its terms, their weights, and what they have learned from the steps so far."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lirpg import seeding
+from lirpg.config import Config
+from lirpg.config.rewards import EXTRINSIC
+from lirpg.envs.normalizers import Normalizer
+from lirpg.envs.rollout import Rollout, tensor
+from lirpg.envs.spaces import Spaces
+from lirpg.errors import RunError
+from lirpg.rewards.component import Component
+from lirpg.rewards.shares import Shares
+from lirpg.rewards.statistics import TermStatistics
+from lirpg.rewards.term import Term
+from lirpg.rewards.weighted import Inputs, Weighted
+
+_SPREAD = "spread/"  # in a rollout's info; see `objective`
+
+
+class Mixture:
+    """Call `observe` on a new rollout, train on what it returns, and then call `advance`."""
+
+    def __init__(
+        self, config: Config, spaces: Spaces, normalizer: Normalizer, lent: Mapping[str, Any]
+    ) -> None:
+        self.config, self.spaces, self.components = config, spaces, dict[str, Component]()
+        kinds = Counter[str]()
+        for name, settings in config.all_terms.items():
+            # Adding a term changes no other's first weights, unless they are of one kind.
+            path = (2, kinds[settings.kind]) if kinds[settings.kind] else ()
+            kinds[settings.kind] += 1
+            with seeding.torch_stream(config.seed, "reward", *path):
+                self.components[name] = Component(name, config, spaces, normalizer, lent.get(name))
+        parts = self.components.values()
+        self.readers = {key: part.key for part in parts for key in part.term.info_keys}
+        self.in_units = np.array([part.term.in_reward_units for part in parts])
+        # The collector's normaliser knows only the environment's reward. Once a user's terms are
+        # added to that, it is their sum that must be normalised.
+        theirs = [
+            p for p in parts if p.term.in_reward_units and p.settings.kind in ("info", "custom")
+        ]
+        pooled = [part.name for part in parts if part.term.in_reward_units]
+        self.weighted = Weighted(
+            self.components, pooled if theirs and config.normalizes_reward else []
+        )
+        self.trainable = bool(self.weighted.learned or self.weighted.trained)
+        self.regressed = np.array(
+            [p.settings.learn == "regression" and not p.settings.held for p in parts]
+        )
+        self.predictors = np.array(
+            [
+                p.name in config.terms and p.settings.kind != "extrinsic" and not p.trained
+                for p in parts
+            ]
+        )
+        self.spreads = (
+            bool(self.weighted.learned) and config.meta.spread and not config.meta.redistribute
+        )
+        # A compiled update would go on using the buffers as they were when it was traced.
+        changing = [p.key for p in parts if p.trained and type(p.term).observe is not Term.observe]
+        self.obstacle = f"{changing[0]} has both parameters and observe()" if changing else None
+        self.statistics = TermStatistics(len(parts), config.env.num_envs, config.gamma)
+        self.shares = Shares(list(self.components), list(config.terms))
+        self.scale, self.fitted = 1.0, np.zeros(len(parts))
+        self._scored: tuple[Any, dict[str, Tensor]] = None, {}
+        self.refresh()
+
+    @property
+    def weights(self) -> np.ndarray:
+        """[K], as they are now, in the user's units."""
+        self.components[EXTRINSIC].sync()
+        for name, weight in self.weighted.learned_weights():
+            self.components[name].weight = weight.item()
+        return np.array([part.weight for part in self.components.values()])
+
+    def factors(self, weights: np.ndarray) -> np.ndarray:
+        """[K]: what each term is multiplied by to reach the learner, beside its weight."""
+        scale = self.scale
+        if self.weighted.pooled:
+            own = weights * self.in_units
+            variance = own @ self.statistics.returns.matrix @ own
+            scale = variance**-0.5 if variance > 0 else 1.0
+        return np.where(self.in_units, scale, 1.0)
+
+    def refresh(self) -> None:
+        """The numbers that `inputs` passes on, which stay the same from one rollout to the next."""
+        weights, parts, device = self.weights, self.components.values(), self.config.device
+        self.sizes = self.statistics.sizes * self.factors(weights)
+        whole = np.linalg.norm(weights * self.sizes) or 1.0
+        for part, size in zip(parts, self.sizes, strict=True):
+            if part.gate and not part.settings.held:
+                part.unit = float(whole / size) if size else 0.0
+        units = (
+            tensor([part.unit for part in parts], device) if any(p.gate for p in parts) else None
+        )
+        covariance = self.statistics.returns.matrix[np.ix_(self.in_units, self.in_units)]
+        pooled = tensor(covariance, device) if self.weighted.pooled else None
+        self.numbers = tensor(weights, device), units, pooled
+
+    def annotated(self, rollout: Rollout) -> Rollout:
+        """With all that scoring these steps will need, even from a replay."""
+        extra = {
+            f"memory/{name}": np.broadcast_to(memory, (len(rollout.obs), *memory.shape))
+            for name, part in self.components.items()
+            if (memory := None if part.memory is None else part.memory.cpu().numpy()) is not None
+        }
+        if self.spreads:
+            extra[_SPREAD] = np.zeros((*rollout.reward.shape, len(self.components)), np.float32)
+        return rollout._replace(info={**rollout.info, **extra}) if extra else rollout
+
+    def observe(self, rollout: Rollout) -> Rollout:
+        rollout, self.scale = self.annotated(rollout), rollout.scale
+        for part in self.components.values():
+            part.observe(rollout)
+        if not self.config.terms:
+            return rollout
+        scored = {name: part.score(rollout)[0] for name, part in self.components.items()}
+        values = torch.stack(list(scored.values()), -1).cpu().numpy().astype(np.float64)
+        if not np.isfinite(values).all():
+            name = next(name for name, value in scored.items() if not value.isfinite().all())
+            raise RunError(f"{self.components[name].key} gave a value that is NaN or infinite.")
+        spread = self.statistics.update(values, rollout.reward, rollout.done)
+        if self.spreads:
+            rollout.info[_SPREAD][...], self.fitted = spread, self.statistics.fit(self.predictors)
+        if self.regressed.any() and self.statistics.varied and not self.config.meta.frozen:
+            self._regress()
+        self.refresh()
+        self._scored = rollout, scored
+        self._record(rollout, values)
+        return rollout
+
+    def _regress(self) -> None:
+        if self.statistics.windows.count > self.regressed.sum():
+            fitted = self.statistics.fit(self.regressed) * np.where(self.in_units, 1.0, self.scale)
+            for part, own, weight in zip(
+                self.components.values(), self.regressed, fitted, strict=True
+            ):
+                part.weight = float(weight) if own else part.weight
+
+    @torch.no_grad()
+    def _record(self, rollout: Rollout, values: np.ndarray) -> None:
+        weights = self.weights
+        each = np.broadcast_to(weights, values.shape).copy()
+        for k, part in enumerate(self.components.values()):
+            if part.gate:
+                each[..., k] += part.unit * part.gate(part.normalized(rollout.obs)).cpu().numpy()
+        self.shares.add(values, each - weights, each * self.factors(weights))
+
+    def advance(self, rollout: Rollout) -> None:
+        for part in self.components.values():
+            if part.memory is not None:
+                part.memory = part.score(rollout)[1]
+        self._scored = None, {}
+
+    def inputs(self, rollout: Rollout) -> Inputs:
+        known = self._scored[1] if self._scored[0] is rollout else {}
+        steps, values, obs = {}, {}, {}
+        for name, part in self.components.items():
+            if part.trained:
+                steps[name] = part.present(rollout)
+            else:
+                values[name] = known[name] if name in known else part.score(rollout)[0]
+            if part.term.in_reward_units and not self.weighted.pooled and not part.trained:
+                values[name] = self._normalized(part, values[name], rollout)
+            if part.gate:
+                obs[name] = part.normalized(rollout.obs)
+        return Inputs(steps, values, obs, *self.numbers)
+
+    def _normalized(self, part: Component, value: Tensor, rollout: Rollout) -> Tensor:
+        if (scale := part.scale if part.settings.held else rollout.scale) != 1:
+            value = value * scale
+        clipped = part.settings.kind == "extrinsic" and rollout.limit < np.inf
+        return value.clamp(-rollout.limit, rollout.limit) if clipped else value
+
+    @torch.no_grad()
+    def __call__(self, rollout: Rollout) -> Tensor:
+        """The reward [T, N], while no part of it is in η."""
+        return self.weighted.forward(self.inputs(rollout))[0]
+
+    def objective(self, rollout: Rollout, inputs: Inputs) -> Tensor:
+        """The reward [T, N] that the outer loss is about, on the scale that a critic can learn.
+
+        With `meta.spread`, the part of each payment that the terms predict is moved back to the
+        steps that earned it. Each episode's return stays as it was, whatever the prediction.
+        """
+        value = inputs.values[EXTRINSIC]
+        if self.weighted.pooled:
+            value = self._normalized(self.components[EXTRINSIC], value, rollout)
+        if self.spreads:
+            moved = rollout.info[_SPREAD] @ self.fitted
+            value = tensor((rollout.reward + moved) * rollout.scale, self.config.device)
+        return value
+
+    def metrics(self) -> dict[str, float]:
+        """Of each of `terms`, since the last call."""
+        return self.shares.take(self.weights)
+
+    def learned_weights(self) -> dict[str, float]:
+        weights = zip(self.components.values(), self.weights.tolist(), strict=True)
+        return {part.name: weight for part, weight in weights if part.settings.learn}
+
+    def cut(self, envs: list[int]) -> None:
+        self.statistics.cut(envs)
+        for part in self.components.values():
+            part.cut(envs)
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {"statistics": self.statistics.state_dict(), "shares": self.shares.state_dict()}
+        weights = dict(zip(self.components, self.weights.tolist(), strict=True))
+        terms = {n: p.state_dict() | {"weight": weights[n]} for n, p in self.components.items()}
+        return {"terms": terms} | (own if self.config.terms else {})
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for name, kept in saved["terms"].items():
+            self.components[name].load_state_dict(kept)
+        if self.config.terms:
+            self.statistics.load_state_dict(saved["statistics"])
+            self.shares.load_state_dict(saved["shares"])

@@ -1,0 +1,1 @@
+"""A learner and its reward, trained together."""

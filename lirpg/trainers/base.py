@@ -1,0 +1,153 @@
+"""A learner with its reward: all that the training loop and a saved agent need."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from lirpg import seeding
+from lirpg.compilation import Example, Program, compile_all, recording
+from lirpg.config.rewards import INTRINSIC
+from lirpg.envs.rollout import Rollout
+from lirpg.errors import notify
+from lirpg.learners.base import Learner, Metrics
+from lirpg.metagrad.eta import Eta
+from lirpg.rewards.mixture import Mixture
+
+
+class Trainer:
+    """For a reward that the meta-gradient does not train. It passes for its learner."""
+
+    eta: Eta | None = None
+    span = 1  # rollouts, after which every program has been called
+
+    def __init__(self, learner: Learner, reward: Mixture) -> None:
+        self.learner, self.reward, self.models = learner, reward, dict(learner.models)
+        self.intrinsic = reward.components.get(INTRINSIC)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "learner"), name)
+
+    def learn(self, rollout: Rollout) -> Metrics:
+        rollout = self.reward.observe(rollout)
+        metrics = self._update(rollout)
+        self.reward.advance(rollout)
+        self.learner.advance(rollout)
+        return metrics
+
+    def _update(self, rollout: Rollout) -> Metrics:
+        return self.learner.learn(rollout, self.reward)
+
+    def examples(self, rollout: Rollout) -> list[Example]:
+        """Each program that training calls, with its arguments in one rehearsal of an update."""
+        before = copy.deepcopy(self._training_state())
+        try:
+            with recording() as examples:
+                self.learner.act(rollout.obs[0], seeding.generator(0, "actions"))
+                self.learner.hurry()
+                for _ in range(self.span):
+                    self._rehearse(self.reward.annotated(rollout))
+        finally:
+            self._load_training_state(before)
+        return examples
+
+    def _rehearse(self, rollout: Rollout) -> None:
+        self._update(rollout)
+
+    def compile(self, examples: list[Example], insist: bool) -> bool:
+        if self.reward.obstacle:
+            notify(f"running eagerly, which is slower: {self.reward.obstacle}")
+        return not self.reward.obstacle and compile_all(examples, insist)
+
+    def cut(self, envs: list[int]) -> None:
+        self.reward.cut(envs)
+        self.learner.cut(envs)
+
+    def _training_state(self) -> dict[str, Any]:
+        models = {name: model.state_dict() for name, model in self.models.items()}
+        return self.learner.state_dict() | {"models": models}
+
+    def _load_training_state(self, saved: dict[str, Any]) -> None:
+        self.learner.load_state_dict(saved)
+        self._load_models(saved)
+
+    def _load_models(self, saved: dict[str, Any]) -> None:
+        for name, model in self.models.items():
+            model.load_state_dict(saved["models"][name])
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._training_state() | {"reward": self.reward.state_dict()}
+
+    def load_weights(self, saved: dict[str, Any]) -> None:
+        """Enough of a `state_dict` to act and to score."""
+        self.learner.load_statistics(saved)
+        self.reward.load_state_dict(saved["reward"])
+        self._load_models(saved)
+        self.reward.refresh()
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.load_weights(saved)
+        self._load_training_state(saved)
+
+
+class MetaTrainer(Trainer):
+    """A subclass says which data each meta-step gets, and calls `_meta_step` with it."""
+
+    eta: Eta
+    meta_update: Program[..., tuple[Any, Tensor, Metrics]]  # from (η, state, ...) to (θ′, ∇η, ...)
+
+    def __init__(self, learner: Learner, reward: Mixture) -> None:
+        super().__init__(learner, reward)
+        self.eta = self.models["eta"] = Eta(learner.config, reward)
+        self.meta = learner.config.meta
+        self.outer_rng = seeding.generator(learner.config.seed, "outer")
+        self.value_coef = learner.tensor(self.meta.value_coef)
+        self.compared = -1  # the log interval in which η was last compared with its start
+
+    def _meta_step(self, count: int, *arguments: Any) -> tuple[Any, Metrics]:
+        """`count` meta-steps under one η, which then takes its own step if one is due."""
+        update = self.meta_update if self._fused else self.meta_update.function
+        state, gradient, metrics = update(self.eta.state.params, *arguments)
+        if self.compared < (interval := self.learner.steps // self.learner.config.log_every):
+            self.compared, (_, _, before) = interval, update(self.eta.start, *arguments)
+            metrics = metrics | {"meta/gain_over_start": before["meta/loss"] - metrics["meta/loss"]}
+        self.eta.accumulate(gradient, count, self.learner.lr_factor)
+        return state, metrics
+
+    @property
+    def _fused(self) -> bool:
+        """Whether `meta_update` is compiled as one program, rather than as its parts."""
+        return True
+
+    def _rehearse(self, rollout: Rollout) -> None:
+        self.eta.count = self.eta.every
+        self._update(rollout)
+
+    def meta_objective(self, rollout: Rollout) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+        """η ↦ (L_ex, ∇η L_ex) for one meta-step on `rollout`, by the code that training runs."""
+        kept = self.eta.every, self.value_coef
+        self.eta.every, self.value_coef = 1, 0 * self.value_coef
+        try:
+            _, *arguments = dict(self.examples(rollout))[self.meta_update]
+        finally:
+            self.eta.every, self.value_coef = kept
+
+        def objective(eta: Tensor) -> tuple[Tensor, Tensor]:
+            _, gradient, metrics = self.meta_update.function(eta, *arguments)
+            return metrics["meta/loss"] + metrics.get("meta/penalty", 0), gradient
+
+        return objective
+
+    def _meta_state(self) -> dict[str, Any]:
+        return {"stream": self.outer_rng, "compared": self.compared}
+
+    def _load_meta_state(self, saved: dict[str, Any]) -> None:
+        self.outer_rng, self.compared = saved["stream"], saved["compared"]
+
+    def _training_state(self) -> dict[str, Any]:
+        return super()._training_state() | {"meta": self._meta_state()}
+
+    def _load_training_state(self, saved: dict[str, Any]) -> None:
+        super()._load_training_state(saved)
+        self._load_meta_state(saved["meta"])
