@@ -9,6 +9,7 @@ from torch import Tensor
 from lirpg import seeding
 from lirpg.compilation import Example, Program, compile_all, recording
 from lirpg.config.rewards import INTRINSIC
+from lirpg.envs.collector import Collector
 from lirpg.envs.rollout import Rollout
 from lirpg.errors import notify
 from lirpg.learners.base import Learner, Metrics
@@ -28,6 +29,9 @@ class Trainer:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "learner"), name)
+
+    def new_collector(self) -> Any:
+        return Collector(self.config, self.spaces, self.reward.readers)
 
     def learn(self, rollout: Rollout) -> Metrics:
         rollout = self.reward.observe(rollout)

@@ -206,7 +206,7 @@ def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Trainer:
 
 
 def collector_for(trainer: Trainer) -> Collector:
-    return Collector(trainer.config, trainer.spaces, trainer.reward.readers)
+    return trainer.new_collector()
 
 
 def checked(config: Config) -> Config:
