@@ -46,6 +46,9 @@ class Env(Section):
     factory: Reference | None = None
     kwargs: Kwargs = Field(default={})
     wrappers: Annotated[list[Wrapper], Listed] = Field(default=[])
+    # None is what a stored config that lacks the key means: `RunFolder.read_config` sets it.
+    preprocess: Literal["auto", True, False] | None = "auto"
+    max_frames: Annotated[Count, Field(lt=2**31)] | None = None
     num_envs: Count = 1
     subprocess: bool = False
     reward_delay: Count | Literal["episode"] = 1
@@ -63,6 +66,7 @@ class Env(Section):
 class Network(Section):
     hidden: Sizes = Field(default=[64, 64])
     activation: Literal["tanh", "relu"] = "tanh"
+    channels: Literal["auto", "first", "last", "none"] = "auto"
     initial_std: Positive = 1.0
     policy: Reference | None = None
     critic: Reference | None = None
@@ -105,7 +109,7 @@ class Config(Section):
     total_steps: Count = 100_000
     run_dir: Text | None = None
     device: Text = "cpu"
-    threads: Count = 1
+    threads: Annotated[Count, Field(le=1024)] = 1
     compile: Literal["auto", True, False] = "auto"
     log_every: Count = 2048
     checkpoint_every: Whole = 100_000

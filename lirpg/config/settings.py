@@ -38,6 +38,9 @@ _ADDED_DEFAULTS = (
     ("meta.frozen", False),
     ("meta.outer_loss", None),
     ("meta.penalty", None),
+    ("env.preprocess", "auto"),
+    ("env.max_frames", None),
+    ("network.channels", "auto"),
 )
 
 
@@ -53,6 +56,8 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     learner and reward source never read.
     """
     flat = flatten(config)
+    if flat.get("env.preprocess", "auto") is None:  # a run from before the key keeps its group
+        flat["env.preprocess"] = "auto"
     kind = flat.get("intrinsic.kind", "none")
     ignored = {*_BOOKKEEPING, *_unused_by(flat.get("algo", ""))}
     ignored |= {key for key, kinds in _USED_ONLY_BY_KINDS.items() if kind not in kinds}

@@ -1,14 +1,18 @@
 """One environment, as the config describes it."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
+from lirpg import seeding
 from lirpg.config import Config
 from lirpg.config.references import import_module, resolve
 from lirpg.config.schema import Env
 from lirpg.envs import suites
-from lirpg.envs.adapter import Adapter, guarded_close
+from lirpg.envs.adapter import Adapter, closed_after
 from lirpg.envs.info import RewardFromInfo
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, UsageError, describe, suggest
@@ -53,23 +57,63 @@ def _base(settings: Env, kwargs: dict[str, Any]) -> gym.Env:
     return env
 
 
-def probe(config: Config) -> Spaces:
-    """The spaces, after one step of a spare copy has shown that it keeps gymnasium's interface."""
-    env = make(config.env)
+class Trial(NamedTuple):
+    """A spare copy of the environment, just reset."""
+
+    spaces: Spaces
+    adapter: Adapter
+    obs: np.ndarray
+
+    def step(self, act: Callable[[np.ndarray, None], np.ndarray]) -> None:
+        """The policy chooses the action, since a made-up one may be illegal."""
+        with seeding.globals_kept():
+            try:
+                action = act(self.obs[None], None)
+            except Exception:  # the rehearsal of an update meets it too, and explains it
+                return
+            if np.isfinite(action).all():
+                _refuse_fault(self.adapter.step(self.spaces.decode_actions(action)[0])[-1])
+
+
+def _refuse_fault(info: dict[str, Any]) -> None:
+    if "fault" in info:
+        raise UsageError(info["fault"])
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
     try:
-        for name in ("observation_space", "action_space"):
-            if not hasattr(env, name):
-                raise UsageError(f"{config.env.id} has no {name}. Set it in __init__.")
-        rescale = config.env.rescale_actions or config.off_policy
-        spaces = Spaces(env.observation_space, env.action_space, rescale)
-        adapter = Adapter(env, spaces, config.env, config.seed, index=0)
-        _, info = adapter.reset()
-        if "fault" not in info:
-            *_, info = adapter.step(spaces.decode_actions(spaces.zero_actions(1))[0])
-        if "fault" in info:
-            raise UsageError(info["fault"])
-        return spaces
+        yield
+    except UsageError:
+        raise
     except RunError as error:
         raise UsageError(str(error)) from error
-    finally:
-        guarded_close(env, config.env.id)
+    except (Exception, SystemExit) as error:
+        raise UsageError(
+            f"a trial copy of {name} raised {describe(error)} as it was made or closed."
+        ) from error
+
+
+@contextmanager
+def trial(config: Config) -> Iterator[Trial]:
+    """To learn the spaces, and to refuse an environment that breaks gymnasium's interface."""
+    with _blaming(config.env.id):
+        env = make(config.env)
+    with closed_after(env, config.env.id):
+        with _blaming(config.env.id):
+            for name in ("observation_space", "action_space"):
+                if not hasattr(env, name):
+                    raise UsageError(f"{config.env.id} has no {name}. Set it in __init__.")
+            rescale = config.env.rescale_actions or config.off_policy
+            spaces = Spaces(
+                env.observation_space, env.action_space, rescale, config.network.channels
+            )
+            adapter = Adapter(env, spaces, config.env, config.seed, index=0)
+            obs, info = adapter.reset()
+            _refuse_fault(info)
+        yield Trial(spaces, adapter, obs)
+
+
+def probe(config: Config) -> Spaces:
+    with trial(config) as spare:
+        return spare.spaces

@@ -1,6 +1,7 @@
 """Between an environment's own spaces and the arrays that networks take and give."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flatdim
 
 from lirpg.errors import UsageError
+from lirpg.networks.images import Image, Observations, channel_order, unrecorded_order
 
 _LEAVES = (Box, Discrete, MultiDiscrete, MultiBinary)
 
@@ -17,10 +19,17 @@ class Spaces:
 
     A Box observation keeps its shape, and any other is flattened, with one-hot codes for its
     discrete parts. Discrete actions count from 0. Box actions are flat and, with `rescale`,
-    [−1, 1] spans each finite pair of bounds.
+    [−1, 1] spans each finite pair of bounds. `channels` is `network.channels`, or what it came
+    to for each array in the observation.
     """
 
-    def __init__(self, observation_space: Space, action_space: Space, rescale: bool) -> None:
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        rescale: bool,
+        channels: str | list[str] = "auto",
+    ) -> None:
         _check_observations(observation_space, "the observation space")
         if not isinstance(action_space, _LEAVES):
             raise UsageError(
@@ -29,6 +38,9 @@ class Spaces:
             )
         self.observation_space, self.action_space = observation_space, action_space
         self.rescale = rescale
+        if isinstance(channels, str):
+            channels = _channel_orders(observation_space, channels)
+        self.channels = channels
         self.bytes = _is_byte_image(observation_space)
         self.obs = self._network_obs()
         self.obs_dtype = np.dtype(np.uint8 if self.bytes else np.float32)
@@ -36,15 +48,21 @@ class Spaces:
         self.action = self._network_action()
         self.action_dtype = np.dtype(np.float32 if self.continuous else np.int64)
 
-    def _network_obs(self) -> Box:
-        space = self.observation_space
+    def _network_obs(self) -> Observations:
+        space, leaves = self.observation_space, _leaves(self.observation_space)
+        starts = accumulate(map(flatdim, leaves), initial=0)
+        images = [
+            Image(leaf.shape or (), order == "last", start)
+            for leaf, order, start in zip(leaves, self.channels, starts, strict=False)
+            if order != "none"
+        ]
         if not isinstance(space, Box):
-            return Box(-np.inf, np.inf, (flatdim(space),), np.float32)
+            return Observations(-np.inf, np.inf, (flatdim(space),), images)
         if self.bytes:
-            return Box(0, 1, space.shape, np.float32)
+            return Observations(0, 1, space.shape, images)
         with np.errstate(over="ignore"):
             low, high = (np.atleast_1d(x).astype(np.float32) for x in (space.low, space.high))
-        return Box(low, high, dtype=np.float32)
+        return Observations(low, high, low.shape, images)
 
     def _network_action(self) -> Space:
         space = self.action_space
@@ -69,15 +87,21 @@ class Spaces:
     def has_scale(self) -> bool:
         """Whether observations are measurements, rather than pixels, grids or one-hot codes."""
         return any(
-            isinstance(leaf, Box) and len(leaf.shape) < 3 and leaf.dtype != bool
-            for leaf in _leaves(self.observation_space)
+            isinstance(leaf, Box) and len(leaf.shape) < 3 and leaf.dtype != bool and order == "none"
+            for leaf, order in zip(_leaves(self.observation_space), self.channels, strict=True)
         )
+
+    @property
+    def has_axes(self) -> bool:
+        """Whether any part of an observation has the axes to be an image."""
+        return any(len(leaf.shape or ()) > 1 for leaf in _leaves(self.observation_space))
 
     def encode(self, obs: Any, rows: int = 1) -> np.ndarray:
         """A new array [rows, ...], so an environment is free to reuse its own."""
         if not isinstance(self.observation_space, Box):
             return _features(self.observation_space, obs, rows)
-        return np.array(obs, self.obs_dtype).reshape(rows, *self.obs.shape)
+        array = _conforming(self.observation_space, obs, rows)
+        return array.astype(self.obs_dtype).reshape(rows, *self.obs.shape)
 
     def rows(self, obs: Any) -> int | None:
         """The size of a batch of observations, or None for a single one."""
@@ -121,12 +145,51 @@ class Spaces:
             "observation_space": _describe(self.observation_space),
             "action_space": _describe(self.action_space),
             "rescale": self.rescale,
+            "channels": self.channels,
         }
 
     @classmethod
     def from_state_dict(cls, saved: dict[str, Any]) -> "Spaces":
-        observation_space, action_space = saved["observation_space"], saved["action_space"]
-        return cls(_space(observation_space), _space(action_space), saved["rescale"])
+        seen, actions = _space(saved["observation_space"]), _space(saved["action_space"])
+        unrecorded = [unrecorded_order(seen)] * len(_leaves(seen))
+        return cls(seen, actions, saved["rescale"], list(saved.get("channels", unrecorded)))
+
+
+def _channel_orders(space: Space, setting: str) -> list[str]:
+    leaves = _leaves(space)
+    orders = [channel_order(leaf, setting) for leaf in leaves]
+    if setting in ("first", "last") and set(orders) == {"none"}:
+        shapes = " and ".join(str(leaf.shape) for leaf in leaves)
+        raise UsageError(
+            f"network.channels={setting} needs an image of three or four axes, with sides of 3 or "
+            f"more, and the observation's shape is {shapes}. Set network.channels=auto."
+        )
+    return orders
+
+
+def _conforming(space: Any, value: Any, rows: int) -> np.ndarray:
+    """`value` as an array, unless reshaping or casting it would spoil it in silence."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        if array.dtype.kind == "c":
+            raise ValueError(f"the space declares {space.dtype}, and {array.dtype} came")
+        array = np.array(value, np.float32)
+    if array.shape != space.shape and array.shape != (rows, *space.shape):
+        came, declared = ([n for n in s if n != 1] for s in (array.shape, (rows, *space.shape)))
+        # With one axis on either side, there is only one way to read the numbers.
+        if came != declared and (
+            min(len(came), len(declared)) > 1 or array.size != math.prod(declared)
+        ):
+            raise ValueError(f"the space declares the shape {space.shape}, and {array.shape} came")
+    if array.dtype != np.uint8 and _is_byte_image(space):
+        low, high = array.min(), array.max()
+        # Pixels that were resized may have fractions, but those scaled to [0, 1] would all be lost.
+        if not (low >= 0 and high < 256) or (high <= 1 and (array % 1).any()):
+            raise ValueError(
+                f"the space declares uint8 from 0 to 255, and {array.dtype} from {low:.3g} to "
+                f"{high:.3g} came"
+            )
+    return array
 
 
 def _is_byte_image(space: Space) -> bool:
@@ -176,7 +239,7 @@ def _features(space: Space, value: Any, rows: int) -> np.ndarray:
         codes = np.zeros((rows, counts.sum()), np.float32)
         np.put_along_axis(codes, _indices(space, value, rows) + counts.cumsum() - counts, 1, 1)
         return codes
-    flat = np.array(value, np.float32).reshape(rows, flatdim(space))
+    flat = _conforming(space, value, rows).astype(np.float32).reshape(rows, flatdim(space))
     return flat / 255 if _is_byte_image(space) else flat
 
 

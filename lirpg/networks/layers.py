@@ -9,6 +9,7 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from lirpg.config.schema import Network
+from lirpg.networks.images import Image, images_in
 
 
 def to_float(obs: Tensor) -> Tensor:
@@ -43,44 +44,50 @@ def width(action_space: Space) -> int:
     return sum(choices(action_space)) or math.prod(action_space.shape or ())
 
 
-def _channels_last(shape: Sequence[int]) -> bool:
-    return shape[0] == shape[1] or shape[2] <= shape[0]
-
-
 def is_image(observation_space: Space) -> bool:
-    shape = observation_space.shape or ()
-    return len(shape) == 3 and min(shape[:2] if _channels_last(shape) else shape[1:]) >= 5
+    """Whether the whole observation is one image."""
+    return [image.shape for image in images_in(observation_space)] == [observation_space.shape]
+
+
+def _cnn(image: Image) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    inputs = image.channels
+    for outputs, kernel, stride, _ in (convolutions := image.convolutions()):
+        layers += [orthogonal(nn.Conv2d(inputs, outputs, kernel, stride)), nn.ReLU()]
+        inputs = outputs
+    dense = orthogonal(nn.Linear(convolutions[-1][-1], image.features))
+    return nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU())
+
+
+def _planes(obs: Tensor, image: Image) -> Tensor:
+    """[B, planes, H, W], where the planes are each frame's channels in turn."""
+    obs = obs.movedim(-1, -3) if image.last else obs
+    return obs if obs.ndim == 4 else obs.reshape(len(obs), image.channels, *image.sides)
 
 
 class Trunk(nn.Module):
-    """Observations to `size` features: a CNN for an image, and only flattening for the rest.
-
-    From 36 pixels a side it is the CNN of Mnih et al. (2015), and below that MinAtar's.
-    """
+    """Observations to `size` features: a CNN for each image, and only flattening for the rest."""
 
     def __init__(self, observation_space: Space) -> None:
         super().__init__()
-        shape = observation_space.shape or ()
-        self.image, self.size = is_image(observation_space), math.prod(shape)
-        if not self.image:
-            return
-        self.channels_last = _channels_last(shape)
-        channels, *sides = (shape[2], *shape[:2]) if self.channels_last else shape
-        large = min(sides) >= 36
-        layers: list[nn.Module] = []
-        for outputs, kernel, stride in (
-            [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 3, 1)]
-        ):
-            layers += [orthogonal(nn.Conv2d(channels, outputs, kernel, stride)), nn.ReLU()]
-            channels, sides = outputs, [(side - kernel) // stride + 1 for side in sides]
-        self.size = 512 if large else 128
-        dense = orthogonal(nn.Linear(channels * math.prod(sides), self.size))
-        self.layers = nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU())
+        self.image, self.images = is_image(observation_space), images_in(observation_space)
+        self.size = math.prod(observation_space.shape or ())
+        self.size += sum(image.features - math.prod(image.shape) for image in self.images)
+        if self.images:
+            cnns = [_cnn(image) for image in self.images]
+            self.layers = cnns[0] if self.image else nn.ModuleList(cnns)
 
     def forward(self, obs: Tensor) -> Tensor:
-        if not self.image:
+        if not self.images:
             return obs.flatten(1)
-        return self.layers(obs.permute(0, 3, 1, 2) if self.channels_last else obs)
+        if self.image:
+            return self.layers(_planes(obs, self.images[0]))
+        parts, done = [], 0
+        for image, cnn in zip(self.images, self.layers, strict=True):
+            pixels = obs[:, image.start : image.stop].unflatten(1, image.shape)
+            parts += [obs[:, done : image.start], cnn(_planes(pixels, image))]
+            done = image.stop
+        return torch.cat([*parts, obs[:, done:]], 1)
 
     def head(self, outputs: int, settings: Network, gain: float) -> nn.Sequential:
         """The layers from these features to `outputs`. A CNN has its hidden layer already."""

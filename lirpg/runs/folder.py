@@ -171,9 +171,12 @@ class RunFolder:
     def read_config(self) -> Config:
         settings = read_yaml(self.config)
         try:
-            return validate(settings)
+            config = validate(settings)
         except UsageError as error:
             raise UsageError(f"{self.config}: {error}") from None
+        if "preprocess" not in config.env.model_fields_set:
+            config.env.preprocess = None
+        return config
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2).encode()

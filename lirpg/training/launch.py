@@ -16,15 +16,16 @@ from lirpg.config import Config
 from lirpg.config import loading as configs
 from lirpg.config.references import no_imports_from
 from lirpg.envs.collector import Collector
-from lirpg.envs.factory import probe
-from lirpg.envs.replay import check_fits
+from lirpg.envs.factory import trial
 from lirpg.envs.spaces import Spaces
-from lirpg.errors import UsageError, describe, notify, require
+from lirpg.errors import UsageError, notify, require
+from lirpg.networks.summary import describe_policy
 from lirpg.runs import checkpoint, identity, logs
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import verify
 from lirpg.trainers.base import Trainer
 from lirpg.trainers.building import build, rehearse, worth_compiling
+from lirpg.trainers.sizes import check_sizes
 from lirpg.training.callbacks import Callback
 from lirpg.training.loop import Loop, drive
 
@@ -83,6 +84,8 @@ def starting(
         folder = RunFolder.create(config)
         with folder.locked():
             folder.refuse_if_used()
+            if learner.spaces.has_axes:  # for a vector there was no choice
+                notify(describe_policy(config, learner.spaces.obs))
             yield Loop(folder, learner, collector, compiled, callback)
 
 
@@ -183,26 +186,24 @@ def prepare(config: Config) -> tuple[Trainer, list[Example]]:
 
 def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Trainer:
     seeding.seed_globals(config.seed)
-    try:
-        spaces = probe(config)
-    except UsageError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise UsageError(
-            f"a trial copy of {config.env.id} raised {describe(error)} as it was made or closed."
-        ) from error
-    if saved:
-        before = Spaces.from_state_dict(saved["spaces"])
-        for name in ("observation_space", "action_space"):
-            if getattr(before, name) != getattr(spaces, name):
-                raise UsageError(
-                    f"the run began with the {name} {getattr(before, name)}, and {config.env.id} "
-                    f"now has {getattr(spaces, name)}. Undo the change, or start a new run."
-                )
-    learner = build(config, spaces, lent_terms(config, saved))
-    if config.off_policy:
-        check_fits(spaces, config.learner.buffer_size, f"{config.section}.buffer_size")
+    with trial(config) as spare:
+        spaces = _stored_spaces(config, saved, spare.spaces) if saved else spare.spaces
+        check_sizes(config, spaces, resuming=bool(saved))
+        learner = build(config, spaces, lent_terms(config, saved))
+        spare.step(learner.act)
     return learner
+
+
+def _stored_spaces(config: Config, saved: dict[str, Any], now: Spaces) -> Spaces:
+    """The checkpoint's spaces say which network the run has."""
+    before = Spaces.from_state_dict(saved["spaces"])
+    for name in ("observation_space", "action_space"):
+        if getattr(before, name) != getattr(now, name):
+            raise UsageError(
+                f"the run began with the {name} {getattr(before, name)}, and {config.env.id} "
+                f"now has {getattr(now, name)}. Undo the change, or start a new run."
+            )
+    return Spaces(now.observation_space, now.action_space, now.rescale, before.channels)
 
 
 def collector_for(trainer: Trainer) -> Collector:
