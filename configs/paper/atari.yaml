@@ -5,6 +5,7 @@ log_every: 8000
 eval_every: 1_000_000
 env:
   id: BreakoutNoFrameskip-v4
+  max_frames: 400_000  # as in the paper's gym; today's games end at 108,000
   num_envs: 16
   normalize_reward: false
   clip_reward: true

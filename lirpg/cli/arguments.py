@@ -3,6 +3,7 @@
 import argparse
 
 from lirpg.config import Config, load_config, parse_overrides
+from lirpg.config.overrides import is_setting, takes
 
 
 def take_config(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +16,8 @@ def take_config(parser: argparse.ArgumentParser) -> None:
 def config_from(args: argparse.Namespace) -> Config:
     words = list(args.settings)
     for index, word in enumerate(words):
-        before = words[index - 1] if index else "="
-        if not word.startswith("-") and "=" in before:  # so it is not the value in `--key value`
+        is_value = index > 0 and takes(words[index - 1], word)
+        if not (word.startswith("-") or is_value or is_setting(word)):
             return load_config(words.pop(index), parse_overrides(words))
     return load_config(None, parse_overrides(words))
 

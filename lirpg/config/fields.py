@@ -68,7 +68,7 @@ Kwargs = Annotated[dict[str, Any], BeforeValidator(lambda value: _plain(value or
 Listed = BeforeValidator(_listed)
 Sizes = Annotated[list[Count], Listed]
 
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def choices(annotation: Any) -> list[Any]:
@@ -88,4 +88,4 @@ class Section(BaseModel):
         word = str(value).strip().lower()
         if word in allowed:
             return word
-        return _SWITCHES.get(word, value) if True in allowed else value
+        return SWITCHES.get(word, value) if True in allowed else value

@@ -1,6 +1,8 @@
 """Keys in their dotted form, and `--key=value` arguments."""
 
 import ast
+import json
+import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from lirpg.config.fields import Reference, Section, Text
+from lirpg.config.fields import SWITCHES, Reference, Section, Text, choices
 from lirpg.config.rewards import TermSettings
 from lirpg.config.schema import Config
 from lirpg.config.yaml_io import parse_yaml
@@ -93,23 +95,60 @@ def check_key(key: str) -> None:
 
 
 def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
-    """`--key=value` and `--key value`, as typed in a shell or sent by `wandb agent`."""
+    """Settings as typed in a shell, or as any macro of `wandb agent` sends them.
+
+    Each is `--key=value`, `--key value`, `key=value`, a switch alone, or a JSON object.
+    """
     overrides: dict[str, Any] = {}
     todo = list(arguments)
     while todo:
         argument = todo.pop(0)
-        key, equals, text = argument.removeprefix("--").partition("=")
-        if not argument.startswith("--"):
+        if argument.startswith("{"):
+            overrides |= _from_json(argument)
+            continue
+        key, equals, text = argument.removeprefix("--").lstrip("+").partition("=")
+        if not (argument.startswith("--") or is_setting(argument)):
             raise UsageError(f"unexpected argument {argument}. Write settings as --key=value.")
         if not equals:
-            if not todo or todo[0].startswith("--"):
+            if todo and takes(argument, todo[0]):
+                text = todo.pop(0)
+            elif _switches(key) or generic(key).startswith(tuple(f"{k}." for k in _KWARGS)):
+                text = "true"
+            else:
                 raise UsageError(f"{argument} needs a value, as in {argument}=VALUE.")
-            text = todo.pop(0)
         if generic(key) in _TEXT_KEYS:  # a run named 1e5 or 007 keeps its name
             overrides[key] = None if text in ("None", "null") else text
         else:
             overrides[key] = _parse_value(text)
     return overrides
+
+
+def is_setting(word: str) -> bool:
+    """Whether a word without hyphens is a setting, and not the name of a file."""
+    return bool(re.match(r"\{|\+*[\w.-]+=", word)) and not os.path.isfile(word)
+
+
+def takes(flag: str, word: str) -> bool:
+    """Whether `word` is the value of the `flag` before it. A switch may stand alone."""
+    if not flag.startswith("--") or "=" in flag or word.startswith("--"):
+        return False
+    words = _switches(flag.removeprefix("--"))
+    return not words or word.strip().lower() in words
+
+
+def _switches(key: str) -> set[str]:
+    """The words that a key takes if true is one of them."""
+    annotation = _KNOWN.get(generic(key))
+    allowed = [True] if annotation is bool else choices(annotation)
+    words = {*map(str, allowed), *SWITCHES, "0", "1", "t", "f", "y", "n"}
+    return {word.lower() for word in words} if True in allowed else set()
+
+
+def _from_json(text: str) -> dict[str, Any]:
+    try:
+        return flatten(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"an argument that starts with {{ must be JSON ({error}).") from None
 
 
 def _parse_value(text: str) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -19,15 +20,19 @@ from lirpg.errors import RunError, UsageError, describe, suggest
 
 
 def make(settings: Env, **extra: Any) -> gym.Env:
-    env = suites.before_wrappers(_base(settings, settings.kwargs | extra))
+    env = _base(settings, settings.kwargs | extra)
+    env = suites.prepare(env, settings, partial(_wrapped, settings))
+    return RewardFromInfo(env, settings.reward_from) if settings.reward_from else env
+
+
+def _wrapped(settings: Env, env: gym.Env) -> gym.Env:
     for wrapper in settings.wrappers:
         wrap = resolve(wrapper.name, "env.wrappers")
         try:
             env = wrap(env, **wrapper.kwargs)
         except Exception as error:
             raise UsageError(f"env.wrappers: {wrapper.name} raised {describe(error)}") from error
-    env = suites.after_wrappers(env)
-    return RewardFromInfo(env, settings.reward_from) if settings.reward_from else env
+    return env
 
 
 def _base(settings: Env, kwargs: dict[str, Any]) -> gym.Env:
@@ -45,7 +50,9 @@ def _base(settings: Env, kwargs: dict[str, Any]) -> gym.Env:
         raise
     except gym.error.UnregisteredEnv as error:
         hint = suggest(name, gym.registry) or " For one of your own, write module:Name-v0."
-        raise UsageError(f"env.id: no environment is named {name}.{hint}") from error
+        raise UsageError(
+            f"env.id: no environment is named {name}.{hint}{suites.missing(name)}"
+        ) from error
     except Exception as error:
         hint = " Check env.kwargs." if kwargs else ""
         raise UsageError(f"cannot make {settings.id}: {describe(error)}{hint}") from error

@@ -205,6 +205,10 @@ def _leaves(space: Space) -> list[Space]:
     return [space]
 
 
+def is_supported(space: Space) -> bool:
+    return all(isinstance(leaf, _LEAVES) for leaf in _leaves(space))
+
+
 def _check_observations(space: Space, name: str) -> None:
     if isinstance(space, Dict | Tuple) and len(space):
         for key, part in space.items() if isinstance(space, Dict) else enumerate(space):

@@ -46,10 +46,11 @@ def origin(config: Config, earlier: Mapping[str, Any], step: int) -> dict[str, A
     now, code = provenance(), code_hashes(config)
     legs = earlier.get("legs", [])
     if not legs and "versions" in earlier:  # a run from before legs were kept
-        legs = [{"step": 0} | {key: earlier.get(key) for key in now}]
+        legs = [{"step": 0} | {key: earlier.get(key) for key in ("total_steps", *now)}]
+    leg = {"step": step, "total_steps": config.total_steps, **now, "code": code}
     return now | {
         "code": earlier.get("code", code) if step else code,
         "lender": earlier.get("lender") if step else lender_id(config),
-        "legs": [*(legs if step else ()), {"step": step, **now, "code": code}],
+        "legs": [*(legs if step else ()), leg],
         "settings": as_recorded(config),
     }

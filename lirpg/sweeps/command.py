@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lirpg.config import parse_overrides
+from lirpg.config.overrides import is_setting, takes
 from lirpg.errors import UsageError, notify
 from lirpg.sweeps.faults import Faults
 
 EXAMPLE = 'command: ["${env}", "${interpreter}", -m, lirpg, train, PRESET, "${args}"]'
 _DEFAULT = ["${env}", "${interpreter}", "${program}", "${args}"]  # wandb's
-_READ_BY_TRAIN = ("${args}", "${args_no_equals}")
 _ARGS = (
-    *_READ_BY_TRAIN,
-    *("${args_no_hyphens}", "${args_no_boolean_flags}", "${args_json}", "${args_json_file}"),
-    *("${args_append_hydra}", "${args_override_hydra}"),
+    *("${args}", "${args_no_equals}", "${args_no_hyphens}", "${args_no_boolean_flags}"),
+    *("${args_json}", "${args_json_file}", "${args_append_hydra}", "${args_override_hydra}"),
 )
 _OURS = re.compile(r"(.*[/\\])?lirpg(\.exe|[/\\]__main__\.py)?")
 _PYTHON = re.compile(r"\$\{(env|interpreter)\}|(.*[/\\])?(env|python[\d.]*(\.exe)?)|-[um]")
@@ -41,22 +40,21 @@ def parse_command(command: Any, program: Any, faults: Faults) -> Command:
     for word in [word for word in words if "${" in word and word not in _ARGS]:
         faults.add(f"{word} is not supported in command. Write {EXAMPLE}")
         words.remove(word)
-    if len(macros := [word for word in words if word in _ARGS]) != 1:
+    if sum(word in _ARGS for word in words) != 1:
         raise UsageError(f"command needs ${{args}} once, to pass the parameters. Write {EXAMPLE}")
-    if macros[0] not in _READ_BY_TRAIN:
-        notify(f"{macros[0]} counts as ${{args}} here. For `wandb agent`, write ${{args}}")
     source: str | None = None
     parts: list[list[str]] = [[]]  # the words before the parameters, and those after
     for previous, word in zip(["", *words], words, strict=False):
-        is_value = previous.startswith("--") and "=" not in previous
+        is_value = takes(previous, word)
         if word in _ARGS:
+            flag = ""
             if is_value and "json" in word:  # the flag that takes the JSON, whatever its name
-                parts[-1].pop()
+                flag = f"{parts[-1].pop()} "
+            if flag or word == "${args_json_file}":
+                notify(f"{flag}{word} counts as ${{args}} here. For `wandb agent`, write ${{args}}")
             parts.append([])
-        elif is_value or word.startswith("-"):
+        elif is_value or word.startswith("-") or is_setting(word):
             parts[-1].append(word)
-        elif "=" in word and not os.path.exists(word):  # as Hydra takes settings
-            parts[-1].append(f"--{word.lstrip('+')}")
         elif source is None:
             source = word
         else:

@@ -52,10 +52,10 @@ def check_sizes(config: Config, spaces: Spaces, resuming: bool = False) -> None:
     def given(key: str, value: Any) -> int:
         return _bytes(keys | {key: value}, config, spaces)
 
-    # To blame is the key that saves most at its default or, failing that, at its least.
+    # To blame is a key whose default would fit and, after that, the one that can save most.
     defaults = flatten(Config().model_dump())
     least = {k: [1] if isinstance(keys[k], list) else 1 for k in keys}
-    key = min(keys, key=lambda k: (min(given(k, defaults[k]), needed), given(k, least[k])))
+    key = min(keys, key=lambda k: (given(k, defaults[k]) > room, given(k, least[k])))
     fix = f"Lower {key}."
     if isinstance(keys[key], int):
         values = range(1, min(keys[key], 2**62))

@@ -38,6 +38,7 @@ def test_every_legs_versions_are_kept(run, monkeypatch):
         (0, lirpg.__version__),
         (96, "9"),
     ]
+    assert [leg["total_steps"] for leg in legs] == [96, 112]
 
 
 @pytest.mark.parametrize(

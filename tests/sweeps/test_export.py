@@ -74,3 +74,21 @@ def test_a_bad_file_is_refused_before_any_run(write_sweep, sweep, name, message)
     assert code == 2 and message in errors
     assert folders() == []
     assert Path("notes.txt").read_text() == Path("notes.jsonl").read_text() == "mine\n"
+
+
+@pytest.mark.parametrize("metric", ["success_rate", "episode_length"])
+def test_an_exported_sweep_over_a_weight_is_scored_on_its_own_metric(write_sweep, sweep, metric):
+    parameters = {
+        "env.id": {"value": "lirpg/AdvisedCartPole-v0"},
+        "terms.good.weight": {"values": [0.5, 2]},
+    }
+    file = write_sweep(parameters, "random", run_cap=2, metric={"name": metric, "goal": "maximize"})
+    code, output, errors = sweep(file, "--out=out", EXPORT)
+    assert code == 0, errors
+    (best,) = [line for line in output.splitlines() if "Best" in line]
+    logs = [Path("out", name, "metrics.jsonl").read_text().splitlines() for name in folders()]
+    scores = sorted(json.loads(rows[-1])[metric] for rows in logs)
+    shutil.rmtree("out")
+    assert sorted(record.score(metric) for record in read_compact(KEPT)) == scores
+    assert metric in best and best in sweep(file, "--out=out", EXPORT)[1]
+    assert folders() == []
