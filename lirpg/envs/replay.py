@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from lirpg.envs.rollout import Rollout, flat
-from lirpg.envs.spaces import Spaces
-from lirpg.errors import UsageError
 
 
 def memory_limit() -> float:
@@ -26,18 +24,6 @@ def memory_limit() -> float:
                 if path.is_file() and (text := path.read_text().strip()).isdigit():
                     limits.append(int(text))
     return min(limits)
-
-
-def check_fits(spaces: Spaces, capacity: int, key: str) -> None:
-    """Pages are claimed only as they fill, so without this the run would die hours in."""
-    obs = math.prod(spaces.obs.shape) * spaces.obs_dtype.itemsize
-    each = 2 * obs + spaces.zero_actions().nbytes + 6
-    if each * capacity > (room := 0.8 * memory_limit()):
-        raise UsageError(
-            f"a replay buffer of {capacity:,} steps needs {each * capacity / 1e9:,.1f} GB, and "
-            f"{room / 1e9:.1f} GB of memory can be spared. "
-            f"Set {key} to {int(room // each):,} or less."
-        )
 
 
 _FIELDS = ("obs", "action", "next_obs", "reward", "terminated", "done")
