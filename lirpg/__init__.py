@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lirpg.reports.frames import load_metrics, load_runs
     from lirpg.rewards import RewardSource, Term
     from lirpg.tasks.base import Family, Task
-    from lirpg.training import resume, train
+    from lirpg.training import resume, train, train_together
 
 aliases.install()
 
@@ -40,6 +40,7 @@ __all__ = [
     "resume",
     "tasks",
     "train",
+    "train_together",
 ]
 
 # Names are imported on first use, so that `lirpg --help` and `lirpg config` do not load torch.
@@ -61,6 +62,7 @@ _HOMES = {
     "load_runs": "reports.frames",
     "resume": "training",
     "train": "training",
+    "train_together": "training",
 }
 
 

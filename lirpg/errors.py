@@ -4,7 +4,9 @@ import difflib
 import importlib
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 from lirpg.streams import Forgiving
@@ -38,8 +40,26 @@ class Stopped(Exception):
     """A callback raises this to end a run early. It is saved as `stopped`, and can be resumed."""
 
 
+_filter: ContextVar[tuple[set[str], str] | None] = ContextVar("filter", default=None)
+
+
+@contextmanager
+def said_once(hidden: str) -> Iterator[None]:
+    """For many runs at a time. No notice is repeated, and none that starts with `hidden` shows."""
+    token = _filter.set((set(), hidden))
+    try:
+        yield
+    finally:
+        _filter.reset(token)
+
+
 def notify(message: str) -> None:
     """Say one line on standard error, if it can still be written."""
+    if filtering := _filter.get():
+        said, hidden = filtering
+        if message in said or message.startswith(hidden):
+            return
+        said.add(message)
     print(f"lirpg: {message}", file=Forgiving(sys.stderr), flush=True)
 
 

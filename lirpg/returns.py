@@ -1,5 +1,6 @@
 """Returns and advantages. Arrays are [T, N]: time by environment."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,6 +26,16 @@ def discounted_sum(values: Tensor, decay: Tensor) -> Tensor:
         decay = decay * torch.cat([decay[span:], nothing])
         span *= 2
     return values
+
+
+def running_sums(values: np.ndarray, decay: np.ndarray, carried: np.ndarray) -> np.ndarray:
+    """S[t] = values[t] + decay[t − 1] · S[t − 1], with `carried` added to S[0]."""
+    sums, decay, span = values.copy(), decay[:-1], 1
+    sums[0] += carried
+    while span < len(sums):
+        sums[span:] += decay * sums[:-span]
+        decay, span = decay[span:] * decay[:-span], 2 * span
+    return sums
 
 
 def gae(

@@ -25,7 +25,16 @@ if TYPE_CHECKING:
 _RESOURCES = ("partition", "time", "cpus", "gpus", "mem", "sbatch")
 _OPTIONS = [
     f"--{name}"
-    for name in ("out", "export", "count", "workers", "launcher", "dry-run", *_RESOURCES)
+    for name in (
+        "out",
+        "export",
+        "count",
+        "workers",
+        "together",
+        "launcher",
+        "dry-run",
+        *_RESOURCES,
+    )
 ]
 
 
@@ -46,7 +55,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--workers",
         type=count,
         metavar="N",
-        help="runs at a time; default: 1, and on Slurm all of them (4 where results matter)",
+        help="processes at a time; default: 1, and on Slurm all of them (4 where results matter)",
+    )
+    add(
+        "--together",
+        type=count,
+        default=1,
+        metavar="N",
+        help="train up to N runs in each process, if they differ only in seed or in numbers",
     )
     add("--launcher", type=str.lower, choices=("local", "slurm"), default="local")
     add("--dry-run", action="store_true", help="check and list the runs, and start none")
@@ -101,13 +117,13 @@ def _launcher(args: argparse.Namespace, out: Path, sweep: "Sweep") -> "Launcher"
         # A search that starts all its runs at once has no results to learn from.
         known = sweep.method == "grid" or (sweep.method == "random" and sweep.run_cap)
         workers = args.workers or (MAX_ARRAY if known and sweep.objective.target is None else 4)
-        launcher = SlurmLauncher(out, workers, Resources(**given))
+        launcher = SlurmLauncher(out, workers, Resources(**given), args.together)
         if not args.dry_run:
             launcher.connect()
         return launcher
     if given:
         raise UsageError(f"--{next(iter(given))} is for a cluster. Add --launcher=slurm.")
-    return LocalLauncher(args.workers or 1)
+    return LocalLauncher(args.workers or 1, args.together)
 
 
 def _keeper(plan: "Plan", export: str | None) -> "Keeper":

@@ -5,7 +5,7 @@ included, as one flat graph, and AOTInductor turns that into a library, which is
 """
 
 from lirpg.compilation.cache import CannotCompile, NoCompiler
-from lirpg.compilation.program import Example, Program, compile_all, recording
+from lirpg.compilation.program import Example, Program, Scan, compile_all, intercepted, recording
 from lirpg.compilation.trees import leaves
 
 __all__ = [
@@ -13,7 +13,9 @@ __all__ = [
     "Example",
     "NoCompiler",
     "Program",
+    "Scan",
     "compile_all",
+    "intercepted",
     "leaves",
     "recording",
 ]

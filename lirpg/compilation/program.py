@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -14,7 +14,7 @@ from torch.fx import GraphModule
 
 from lirpg.compilation import cache, rewrites, torch_private
 from lirpg.compilation.cache import CannotCompile, NoCompiler
-from lirpg.compilation.trees import leaves, rebuild, signature
+from lirpg.compilation.trees import leaves, mapped, rebuild, signature
 from lirpg.errors import UsageError, describe, notify
 
 P = ParamSpec("P")
@@ -42,10 +42,29 @@ class Program(Generic[P, R]):
         if self._run is not None:
             inputs = leaves(args)
             # The library checks nothing: it would read a wrong shape as garbage.
-            if signature(inputs) == self._signature:
-                outputs = self._run([tensor.contiguous() for tensor in inputs])
-                return rebuild(self._result, iter(outputs))
-        return self.function(*args, **kwargs)
+            if self.shapes(args, inputs) == self._signature:
+                return rebuild(self.result, iter(self.execute(self._run, args, inputs)))
+        return self.eagerly(*args)
+
+    def eagerly(self, *args: Any) -> R:
+        return self.function(*args)  # type: ignore[call-arg]
+
+    def rehearsed(self, args: Any) -> Any:
+        """A result of the right kind, as cheaply as possible."""
+        return self.eagerly(*args)
+
+    def of_one_step(self, args: Any) -> Any:
+        """What `function` gets, from the arguments of a call."""
+        return args
+
+    def shapes(self, args: Any, inputs: list[Tensor]) -> list[Any]:
+        return signature(inputs)
+
+    def execute(
+        self, run: cache.Library, args: Any, inputs: list[Tensor], time_axis: int = 0
+    ) -> list[Tensor]:
+        """A call's results, given `function` in its flat form."""
+        return run([tensor.contiguous() for tensor in inputs])
 
     def on_arrays(self, params: Tensor, *arrays: np.ndarray) -> np.ndarray | None:
         """The one result for NumPy arguments, or None unless a library on the CPU takes them.
@@ -61,25 +80,31 @@ class Program(Generic[P, R]):
         return self._run([params, *self._staged])[0].numpy()
 
     def trace(self, example: tuple[Any, ...]) -> None:
+        example = self.of_one_step(example)
         inputs = [tensor.detach().contiguous().clone() for tensor in leaves(example)]
-        with self._or_eager("cannot be traced"):
+        with self.or_eager("cannot be traced"):
             self.traced = self._graph(example, inputs), inputs
 
     def compile(self) -> None:
         graph, inputs = self.traced
         del self.traced
-        with self._or_eager("failed to compile"):
+        with self.or_eager("failed to compile"):
             self._run = cache.library(self.name, graph, inputs)
         self._signature = signature(inputs)
         if self.takes_arrays and inputs[0].is_cpu:
             self._staged = inputs[1:]
             self._views = [tensor.numpy() for tensor in self._staged]
 
+    def share(self, other: "Program[P, R]") -> None:
+        """Use the library of the same function of another agent."""
+        for name in ("_run", "_signature", "_staged", "_views", "result"):
+            setattr(self, name, getattr(other, name, None))
+
     def release(self) -> None:
         self._run = None
 
     @contextmanager
-    def _or_eager(self, problem: str) -> Iterator[None]:
+    def or_eager(self, problem: str) -> Iterator[None]:
         try:
             yield
         except CannotCompile:
@@ -89,8 +114,8 @@ class Program(Generic[P, R]):
 
     def _graph(self, example: tuple[Any, ...], inputs: list[Tensor]) -> GraphModule:
         def flat(*tensors: Tensor) -> list[Tensor]:
-            self._result = self.function(*rebuild(example, iter(tensors)))  # type: ignore[call-arg]
-            return leaves(self._result)
+            self.result = self.function(*rebuild(example, iter(tensors)))  # type: ignore[call-arg]
+            return leaves(self.result)
 
         streams = _python_streams()
         table = rewrites.DECOMPOSITIONS if inputs[0].is_cpu else None
@@ -104,6 +129,53 @@ class Program(Generic[P, R]):
             if torch_private.reads_a_value(node):
                 raise CannotCompile(f"{self.name} reads a tensor's value in Python")
         return rewrites.simplified(graph)
+
+
+class Scan(Program[..., Any]):
+    """Loops `function(constants, carry, x) -> (carry, y)` over the rows of x.
+
+    It returns the last carry, and the y stacked, or with `mean` their mean. Only one step is
+    traced, so a long loop takes no longer to compile than a short one.
+    """
+
+    def __init__(self, function: Callable[..., Any], mean: bool = False) -> None:
+        super().__init__(function)
+        self.mean = mean
+
+    def _joined(self, rows: Sequence[Tensor], time_axis: int = 0) -> Tensor:
+        if self.mean:
+            return torch.stack(list(rows)).mean(0) if len(rows) > 1 else rows[0]
+        return torch.stack(list(rows), time_axis)
+
+    def eagerly(self, *args: Any) -> Any:
+        (constants, carry, xs), ys = args, []
+        for x in zip(*leaves(xs), strict=True):
+            carry, y = self.function(constants, carry, rebuild(xs, iter(x)))
+            ys.append(leaves(y))
+        return carry, rebuild(y, map(self._joined, zip(*ys, strict=True)))
+
+    def rehearsed(self, args: Any) -> Any:
+        return self.eagerly(*args[:2], mapped(lambda x: x[:1], args[2]))
+
+    def of_one_step(self, args: Any) -> Any:
+        return *args[:2], mapped(lambda x: x[0], args[2])
+
+    def shapes(self, args: Any, inputs: list[Tensor]) -> list[Any]:
+        count = len(leaves(args[2]))
+        return signature(inputs[:-count]) + [(x.shape[1:], x.dtype) for x in inputs[-count:]]
+
+    def execute(
+        self, run: cache.Library, args: Any, inputs: list[Tensor], time_axis: int = 0
+    ) -> list[Tensor]:
+        (carried, xs), ys = (len(leaves(part)) for part in args[1:]), []
+        fixed = [tensor.contiguous() for tensor in inputs[:-xs]]
+        constants, carry = fixed[:-carried], fixed[-carried:]
+        for x in zip(*(x.movedim(time_axis, 0).contiguous() for x in inputs[-xs:]), strict=True):
+            results = run([*constants, *carry, *x])
+            # A result keeps the layout that the compiler chose, and an argument may not.
+            carry = [tensor.contiguous() for tensor in results[:carried]]
+            ys.append(results[carried:])
+        return carry + [self._joined(y, time_axis) for y in zip(*ys, strict=True)]
 
 
 Example = tuple[Program[..., Any], tuple[Any, ...]]
@@ -136,7 +208,7 @@ def recording() -> Iterator[list[Example]]:
         key = program, *signature(leaves(args))
         if key not in results:
             with intercepted(None):  # a program inside another is a part of that one's graph
-                results[key] = program.function(*args)
+                results[key] = program.rehearsed(args)
             if all(program is not known for known, _ in examples):
                 examples.append((program, args))
         return results[key]

@@ -83,8 +83,9 @@ class Meta(Section):
     max_grad_norm: Positive | None = 0.5
     detach_second_moment: bool = True
     redistribute: bool = False
-    weight_lr: Positive = 0.2
+    weight_lr: Positive = 0.4
     spread: bool = True
+    anchor: NonNegative = 20.0
     frozen: bool = False
     outer_loss: Reference | None = None
     penalty: Reference | None = None

@@ -69,7 +69,7 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     elif flat.get("meta.redistribute") and flat.get("intrinsic.lr") != 1e-3:
         ignored.discard("intrinsic.lr")  # the redistribution's rate
     if not weights:
-        ignored |= {"meta.weight_lr", "meta.spread"}
+        ignored |= {"meta.weight_lr", "meta.spread", "meta.anchor"}
     if kind == "none":
         ignored.add("intrinsic.weight")
     if not flat.get("intrinsic.load_from"):

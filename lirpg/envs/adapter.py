@@ -14,6 +14,7 @@ from lirpg.config.schema import Env
 from lirpg.envs.info import at_episode_end, number
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, describe, notify
+from lirpg.tasks.base import Family
 
 # Past this, an episode's actions are no longer kept, so an endless one cannot fill the memory.
 MAX_REPLAY_STEPS = 200_000
@@ -107,6 +108,7 @@ class Adapter(gym.Wrapper):
         self.error: RunError | None = None
         self._episode, self._readers = -1, readers or {}
         self._watching = bool(readers or settings.log or settings.reward_from)
+        self._family = isinstance(getattr(env.unwrapped, "task", None), Family)
         self._numbers: list[float] = []
         self._keys: set[str] = set()
         self._ended: dict[str, float] = {}  # the last episode's metrics, which the reset passes on
@@ -115,7 +117,9 @@ class Adapter(gym.Wrapper):
     def reset(self, **_: Any) -> tuple[np.ndarray, dict[str, Any]]:
         self._episode += 1
         self._actions = bytearray()
-        self._steps, self._return = 0, 0.0
+        # A family's task outlives an episode, so the episode's seed does not determine it.
+        self._life = self.env.unwrapped.state if self._family else None  # type: ignore[attr-defined]
+        self.age, self._return = 0, 0.0
         seed = seeding.integer(self.seed, "env", self.index, self._episode)
         try:
             obs, info = guarded_reset(self.env, self.settings.id, seed)
@@ -133,9 +137,9 @@ class Adapter(gym.Wrapper):
         return self._obs, {"ended": tuple(ended.items())} if ended else {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if self._steps < MAX_REPLAY_STEPS:
+        if self.age < MAX_REPLAY_STEPS:
             self._actions += action.tobytes()
-        self._steps += 1
+        self.age += 1
         # A plain int is what people compare and index with.
         action = action.item() if isinstance(action, np.integer) else action
         try:
@@ -171,16 +175,19 @@ class Adapter(gym.Wrapper):
         return {"fault": str(error)}
 
     def _fingerprint(self) -> list[Any]:
-        return [self._steps, self._return, zlib.crc32(self._obs.tobytes())]
+        return [self.age, self._return, zlib.crc32(self._obs.tobytes())]
 
     def snapshot(self) -> dict[str, Any]:
         actions = np.frombuffer(bytes(self._actions), np.uint8).copy()
-        return {"episode": self._episode, "actions": actions, "fingerprint": self._fingerprint()}
+        own = {"episode": self._episode, "actions": actions, "fingerprint": self._fingerprint()}
+        return own | ({"life": self._life} if self._family else {})
 
     def restore(self, snapshots: list[dict[str, Any]]) -> tuple[np.ndarray, bool]:
         """The observation to go on from, and whether it is the one that was left."""
         saved, space = snapshots[self.index], self.spaces.action_space
         self._episode = saved["episode"] - 1
+        if self._family:
+            self.env.unwrapped.state = saved.get("life")  # type: ignore[attr-defined]
         _, info = self.reset()
         stopped = "fault" in info
         actions = np.frombuffer(saved["actions"].tobytes(), space.dtype)

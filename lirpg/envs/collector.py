@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,34 +15,23 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 
 from lirpg import seeding
+from lirpg.compilation import Example
 from lirpg.config import Config
+from lirpg.envs.accounts import DIVERGED, Accounts
 from lirpg.envs.adapter import Adapter
-from lirpg.envs.delay import Delay
 from lirpg.envs.factory import make
 from lirpg.envs.info import Awaited
-from lirpg.envs.normalizers import CLIP, RunningMoments
+from lirpg.envs.native import Native, has_native_form
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
 from lirpg.envs.vector import InProcess
 from lirpg.errors import STOP_SIGNALS, RunError, notify
-
-DIVERGED = "Training has diverged: lower the learning rate, or look at your own networks and loss."
-_LARGE_REWARD = 1e9
-_UNPAID_STEPS = 2000  # of each environment, which is twice the usual time limit
 
 
 class Collected(NamedTuple):
     rollout: Rollout
     hidden: np.ndarray  # the undelayed reward, for logs only
     episodes: list[tuple[int, float, int]]  # step, raw return, length
-
-
-class _Account:
-    """The running sums of one environment's episode."""
-
-    def __init__(self, delay: Any) -> None:
-        self.delay = Delay(delay)
-        self.total, self.length, self.discounted = 0.0, 0, 0.0
 
 
 def _build(
@@ -64,14 +53,70 @@ def _follow_parent() -> None:
     os._exit(1)
 
 
-class Collector:
+class BaseCollector:
+    """`readers` has the `info` keys that rollouts must hold, each with who asks for it."""
+
+    pure = False  # whether it is known to draw nothing from the global random generators
+
+    def __init__(self, config: Config, spaces: Spaces, readers: Mapping[str, str] | None) -> None:
+        self.config, self.spaces, self.readers = config, spaces, dict(readers or {})
+        self.accounts, self.awaited = Accounts(config), Awaited(config, self.readers)
+        self.divergence, self.episodes = self.accounts.divergence, 0
+        self.outcomes: list[dict[str, float]] = []  # from `info`, for the last rollout's episodes
+
+    def examples(self) -> list[Example]:
+        """The programs that it acts with, in place of the learner's own."""
+        return []
+
+    def _collected(
+        self,
+        obs: np.ndarray,
+        action: np.ndarray,
+        next_obs: np.ndarray,
+        hidden: np.ndarray,
+        terminated: np.ndarray,
+        over: np.ndarray,
+        done: np.ndarray,
+        info: dict[str, np.ndarray],
+        keys: Iterable[str],
+    ) -> Collected:
+        payments, window_end, episodes = self.accounts.settle(hidden, over, done)
+        self.episodes += len(episodes)
+        if self.awaited.missing:
+            self.awaited.check(keys, self.accounts.steps, self.episodes)
+        flags = window_end, terminated if self.config.env.bootstrap_time_limit else done, done
+        rollout = Rollout(obs, action, next_obs, payments, *flags, *self.accounts.scale(), info)
+        return Collected(rollout, hidden, episodes)
+
+    def _environments(self) -> Any:
+        raise NotImplementedError
+
+    def _restore(self, saved: Any) -> list[int]:
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        awaited = self.episodes, sorted(self.awaited.seen)
+        return self.accounts.state_dict() | {"envs": self._environments(), "awaited": awaited}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> list[int]:
+        """Returns the environments that had to start a new episode."""
+        self.episodes, seen = saved.get("awaited", (0, ()))
+        self.awaited.check(seen, 0, 0)
+        lost = self._restore(saved["envs"])
+        self.accounts.load_state_dict(saved, lost)
+        return lost
+
+    def close(self) -> None:
+        pass
+
+
+class Collector(BaseCollector):
+    """For any gymnasium environment."""
+
     def __init__(
         self, config: Config, spaces: Spaces, readers: Mapping[str, str] | None = None
     ) -> None:
-        """`readers` has the `info` keys that rollouts must hold, each with who asks for it."""
-        self.readers = dict(readers or {})
-        self.awaited, self.episodes = Awaited(config, self.readers), 0
-        self.config, self.spaces, self.steps = config, spaces, 0
+        super().__init__(config, spaces, readers)
         settings = config.env
         builders: list[Any] = [
             partial(_build, config, spaces, index, os.getpid(), self.readers)
@@ -79,20 +124,18 @@ class Collector:
         ]
         # The default mode follows an episode's end with a step that never happened.
         apart = partial(AsyncVectorEnv, copy=False, autoreset_mode=AutoresetMode.SAME_STEP)
-        self.envs = apart(builders) if settings.subprocess else InProcess(builders)
-        self.accounts = [_Account(settings.reward_delay) for _ in builders]
-        self.returns = RunningMoments()
-        self.normalize = config.normalizes_reward
+        self.pure = not settings.subprocess and has_native_form(settings, bool(self.readers))
+        together = Native if self.pure else InProcess
+        self.envs = apart(builders) if settings.subprocess else together(builders)
         self.obs: np.ndarray
-        self.outcomes: list[dict[str, float]] = []  # from `info`, for the last rollout's episodes
-        self._largest, self._waiting, self._told = 0.0, False, False
+        self._waiting = False
 
     def start(self) -> None:
         self.obs, info = self._ask(self.envs.reset)
         self._raise_fault(info)
 
     def collect(self, act: Callable[[np.ndarray], np.ndarray], steps: int) -> Collected:
-        spaces, shape = self.spaces, (steps, len(self.accounts))
+        spaces, shape = self.spaces, (steps, self.config.env.num_envs)
         obs = np.empty((steps + 1, *self.obs.shape), spaces.obs_dtype)
         action = spaces.zero_actions(*shape)
         hidden = np.empty(shape)
@@ -118,94 +161,16 @@ class Collector:
         for place, last in last_obs.items():
             next_obs[place] = last
         over = terminated | truncated
-        done = over | life_lost
-        payments, window_end, episodes = self._settle(hidden, over, done)
-        ends = terminated | life_lost if self.config.env.bootstrap_time_limit else done
-        self.episodes += len(episodes)
-        extra = *self._scale(), self._info(shape)
-        rollout = Rollout(obs[:-1], action, next_obs, payments, window_end, ends, done, *extra)
-        return Collected(rollout, hidden, episodes)
+        ends = terminated | life_lost, over, over | life_lost
+        return self._collected(obs[:-1], action, next_obs, hidden, *ends, *self._info(shape))
 
-    def _info(self, shape: tuple[int, int]) -> dict[str, np.ndarray]:
+    def _info(self, shape: tuple[int, int]) -> tuple[dict[str, np.ndarray], set[str]]:
         """Fetched once for each rollout, since gymnasium is slow to merge it at each step."""
         if not (self.readers or self.awaited.missing):
-            return {}
+            return {}, set()
         numbers, keys = zip(*self._ask(self.envs.call, "drain"), strict=True)
-        if self.awaited.missing:
-            self.awaited.check({key for own in keys for key in own}, self.steps, self.episodes)
         table = np.array(numbers, np.float32).reshape(shape[1], shape[0], len(self.readers)).T
-        return dict(zip(self.readers, np.ascontiguousarray(table), strict=True))
-
-    def _settle(
-        self, hidden: np.ndarray, over: np.ndarray, done: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, list[tuple[int, float, int]]]:
-        """Delay the rewards, close the episodes, and update the statistics of the return."""
-        clip, gamma = self.config.env.clip_reward, self.config.gamma
-        sees_hidden = self.normalize == "before_delay"
-        payments, window_end, discounted, episodes = [], [], [], []
-        for row in zip(hidden.tolist(), over.tolist(), done.tolist(), strict=True):
-            self.steps += len(self.accounts)
-            for account, reward, is_over, is_done in zip(self.accounts, *row, strict=True):
-                account.total += reward
-                account.length += 1
-                if is_over:
-                    episodes.append((self.steps, account.total, account.length))
-                    account.total, account.length = 0.0, 0
-                reward = (reward > 0) - (reward < 0) if clip else reward
-                payment = account.delay(reward, is_done)
-                window_end.append(payment is not None)
-                payments.append(payment or 0.0)
-                account.discounted = gamma * account.discounted + (
-                    reward if sees_hidden else payments[-1]
-                )
-                discounted.append(account.discounted)
-                if is_done:
-                    account.discounted = 0.0
-        self._watch(payments)
-        if self.normalize:
-            self.returns.update(np.array(discounted))
-        shape = hidden.shape
-        return (
-            np.array(payments, np.float32).reshape(shape),
-            np.array(window_end).reshape(shape),
-            episodes,
-        )
-
-    def _watch(self, payments: list[float]) -> None:
-        """Name rewards that cannot be learned from: too large, or never paid."""
-        env, each = self.config.env, self.steps // len(self.accounts)
-        self._largest = max(self._largest, max(payments), -min(payments))
-        if self._largest > float(np.finfo(np.float32).max):
-            raise RunError(
-                f"{env.id} paid a reward of size {self._largest:.3g}, which float32 cannot hold. "
-                "Scale the reward down, or set env.clip_reward=true."
-            )
-        patience = min(_UNPAID_STEPS, self.config.total_steps // len(self.accounts) // 2)
-        if (
-            not self._told
-            and each >= patience
-            and all(a.delay.waited == each for a in self.accounts)
-        ):
-            self._told = True
-            notify(
-                f"no episode has ended in {each:,} steps, so with env.reward_delay="
-                f"{env.reward_delay} the agent has had no reward yet. If none will, give {env.id} "
-                "a time limit, or set a shorter delay."
-            )
-
-    def divergence(self) -> str:
-        """The likeliest reason for a NaN in training."""
-        if self._largest < _LARGE_REWARD:
-            return DIVERGED
-        return f"Training has diverged on rewards as large as {self._largest:.3g}: scale them down."
-
-    def _scale(self) -> tuple[float, float]:
-        """One over the deviation of the discounted return, and where to clip the result."""
-        if not self.normalize:
-            return 1.0, math.inf
-        # Before the delay, each step of a sum could reach the clip, so the sum is left alone.
-        limit = math.inf if self.normalize == "before_delay" else CLIP
-        return (float(self.returns.var + 1e-8) ** -0.5 if self.returns.var else 1.0), limit
+        return dict(zip(self.readers, np.ascontiguousarray(table), strict=True)), set().union(*keys)
 
     def _ask(self, method: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -225,29 +190,12 @@ class Collector:
             local: Any = getattr(self.envs, "envs", None)
             raise local[index].error if local else RunError(info["fault"][index])
 
-    def state_dict(self) -> dict[str, Any]:
-        accounts = [
-            (a.total, a.length, a.discounted, a.delay.held, a.delay.waited) for a in self.accounts
-        ]
-        return {
-            "steps": self.steps,
-            "envs": list(self._ask(self.envs.call, "snapshot")),
-            "accounts": accounts,
-            "returns": self.returns.state_dict(),
-            "awaited": (self.episodes, sorted(self.awaited.seen)),
-        }
+    def _environments(self) -> Any:
+        return list(self._ask(self.envs.call, "snapshot"))
 
-    def load_state_dict(self, saved: dict[str, Any]) -> list[int]:
-        """Returns the environments that had to start a new episode."""
-        self.steps = saved["steps"]
-        self.returns.load_state_dict(saved["returns"])
-        self.episodes, seen = saved.get("awaited", (0, ()))
-        self.awaited.check(seen, 0, 0)
-        restored = self._ask(self.envs.call, "restore", saved["envs"])
+    def _restore(self, saved: Any) -> list[int]:
+        restored = self._ask(self.envs.call, "restore", saved)
         self.obs = np.stack([obs for obs, _ in restored])
-        for a, sums, (_, exact) in zip(self.accounts, saved["accounts"], restored, strict=True):
-            if exact:
-                a.total, a.length, a.discounted, a.delay.held, a.delay.waited = sums
         lost = [index for index, (_, exact) in enumerate(restored) if not exact]
         if lost:
             notify(

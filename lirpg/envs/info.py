@@ -21,9 +21,13 @@ def number(info: Mapping[str, Any], key: str, reader: str) -> float:
         found = float(value if isinstance(value, float) else np.asarray(value).item())
     except (TypeError, ValueError):
         raise RunError(f"{reader} needs one number, and info[{key!r}] is {value!r:.60}.") from None
-    if not math.isfinite(found):
-        raise RunError(f"{reader} is {found}, which came from info[{key!r}].")
-    return found
+    return found if math.isfinite(found) else refuse_non_finite(found, key, reader)
+
+
+def refuse_non_finite(values: Any, key: str, reader: str) -> Any:
+    if not np.isfinite(values).all():
+        raise RunError(f"{reader} is NaN or infinite, since info[{key!r}] is.")
+    return values
 
 
 def at_episode_end(info: Mapping[str, Any], keys: Iterable[str]) -> dict[str, float]:

@@ -14,10 +14,18 @@ class RunningMoments:
         self.count, self.mean, self.var = 0, np.zeros(shape), np.ones(shape)
 
     def update(self, rows: np.ndarray) -> None:
-        rows = rows.astype(np.float64)
+        # As products, which are several times faster than NumPy's sums down a narrow table.
+        table, each = (
+            rows.reshape(len(rows), -1).astype(np.float64),
+            np.full(len(rows), 1 / len(rows)),
+        )
+        table -= (first := table[0].copy())  # so that a constant has a variance of exactly 0
+        offset = each @ table
+        mean = (first + offset).reshape(self.mean.shape)
+        var = np.maximum(each @ table**2 - offset**2, 0).reshape(self.mean.shape)
         self.count += len(rows)
-        share, shift = len(rows) / self.count, rows.mean(0) - self.mean
-        self.var = (1 - share) * self.var + share * (rows.var(0) + (1 - share) * shift**2)
+        share, shift = len(rows) / self.count, mean - self.mean
+        self.var = (1 - share) * self.var + share * (var + (1 - share) * shift**2)
         self.mean = self.mean + share * shift
 
     def state_dict(self) -> dict[str, Any]:
@@ -45,8 +53,10 @@ class Normalizer:
         scaled = (obs - self._mean) * self._scale
         return np.minimum(np.maximum(scaled, -CLIP, out=scaled), CLIP, out=scaled)
 
-    def inverse(self, scaled: np.ndarray) -> np.ndarray:
-        return scaled / self._scale + self._mean if self.enabled and scaled.size else scaled
+    @property
+    def numbers(self) -> tuple[np.ndarray, ...]:
+        """The mean and one over the deviation, or nothing if it is off."""
+        return (self._mean, self._scale) if self.enabled else ()
 
     def update(self, obs: np.ndarray) -> None:
         if self.enabled:

@@ -22,7 +22,7 @@ Reward = Callable[[Rollout], Tensor]  # to [T, N]
 
 def average(metrics: list[Metrics]) -> Metrics:
     """The mean of each metric, over the steps that have it."""
-    if len(metrics) == 1:
+    if metrics and all(step is metrics[0] for step in metrics):
         return metrics[0]
     names = dict.fromkeys(name for step in metrics for name in step)
     return {n: torch.stack([step[n] for step in metrics if n in step]).mean() for n in names}

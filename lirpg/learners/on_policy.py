@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from lirpg import meta, seeding
-from lirpg.compilation import Program
+from lirpg.compilation import Program, Scan
 from lirpg.config import Config
 from lirpg.config.references import resolve
+from lirpg.envs.normalizers import CLIP
 from lirpg.envs.rollout import Rollout, flat
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe
-from lirpg.learners.base import Learner, Metrics, Reward, average
+from lirpg.learners.base import Learner, Metrics, Reward
 from lirpg.learners.policy_gradient import Coefficients, PolicyGradient, Samples, Trajectory
 from lirpg.meta.functional import trainable
 from lirpg.meta.model import Model
@@ -61,11 +62,13 @@ class OnPolicy(Learner):
         )
         loss = settings.policy_loss, f"{config.section}.policy_loss"
         self.rule = PolicyGradient(self.agent, settings.normalize_advantage, clip_value, loss)
-        self.policy, self.step = Program(self._policy, takes_arrays=True), Program(self.rule.step)
+        self.policy, self.step = (
+            Program(self._policy, takes_arrays=True),
+            Scan(self._step, mean=True),
+        )
         self.advantages = self.per_rollout(self.rule.advantages)
 
     def per_rollout(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """A rollout with a time limit inside it has more rows, and runs eagerly in any case."""
         return Program(function) if self.rollout_steps < _SHORT_ROLLOUT else function
 
     def _policy(self, params: Tensor, obs: Tensor, noise: Tensor) -> tuple[Tensor]:
@@ -74,12 +77,25 @@ class OnPolicy(Learner):
         return (action.view(-1, *(self.spaces.action.shape or ())),)
 
     def act(self, obs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        shape = len(obs), self.width
-        if rng is None:
-            noise = np.zeros(shape)
-        else:
-            noise = rng.standard_normal(shape) if self.spaces.continuous else rng.gumbel(size=shape)
+        noise = self._noise(rng, (len(obs), self.width))
         return self._ask(self.policy, self.agent.state.params, self.normalizer(obs), noise)
+
+    def _noise(self, rng: np.random.Generator | None, shape: tuple[int, ...]) -> np.ndarray:
+        if rng is None:
+            return np.zeros(shape)
+        return rng.standard_normal(shape) if self.spaces.continuous else rng.gumbel(size=shape)
+
+    # These three are acting as a pure function, for a task that is written on tensors.
+    def acting_state(self) -> tuple[Tensor, ...]:
+        return self.agent.state.params, *map(self.tensor, self.normalizer.numbers)
+
+    def action_noise(self, shape: tuple[int, ...]) -> np.ndarray:
+        return self._noise(self.action_rng, (*shape, self.width))
+
+    def sample_action(self, state: tuple[Tensor, ...], obs: Tensor, noise: Tensor) -> Tensor:
+        params, *numbers = state
+        seen = ((obs - numbers[0]) * numbers[1]).clamp(-CLIP, CLIP) if numbers else obs
+        return self._policy(params, seen, noise)[0]
 
     @property
     def lr(self) -> Tensor:
@@ -98,10 +114,15 @@ class OnPolicy(Learner):
         gae_lambda = self.settings.gae_lambda if gae_lambda is None else gae_lambda
         stops = rollout.done & ~rollout.terminated
         stops[-1] = True
-        obs = np.concatenate([flat(rollout.obs), rollout.next_obs[stops]])
+        rows = np.flatnonzero(stops)
+        if self.rollout_steps < _SHORT_ROLLOUT and not self.spaces.bytes:
+            # Repeating one changes nothing, and keeps the shapes that were compiled.
+            spare = max(0, 2 * stops.shape[1] - len(rows))
+            rows = np.concatenate([rows, rows[-1:].repeat(spare)])
+        obs = np.concatenate([flat(rollout.obs), flat(rollout.next_obs)[rows]])
         return Trajectory(
             self.tensor((normalize or self.normalizer)(obs)),
-            self.tensor(np.flatnonzero(stops)),
+            self.tensor(rows),
             reward,
             self.tensor(gamma * ~rollout.terminated),
             self.tensor(gamma * gae_lambda * ~(stops | rollout.done)),
@@ -115,12 +136,14 @@ class OnPolicy(Learner):
     def minibatches(self) -> np.ndarray:
         """[steps, B]: the rows of each step on a rollout."""
 
-    def train(self, samples: Samples, minibatches: np.ndarray) -> list[Metrics]:
-        lr, logs = self.lr, []
-        for rows in self.tensor(minibatches):
-            self.agent.state, metrics = self.step(self.agent.state, samples, rows, lr, self.coef)
-            logs.append(metrics)
-        return logs
+    def _step(self, fixed: Any, state: meta.State, rows: tuple[Tensor]) -> Any:
+        samples, lr, coef = fixed
+        return self.rule.step(state, samples, rows[0], lr, coef)
+
+    def train(self, samples: Samples, minibatches: np.ndarray) -> Metrics:
+        fixed, rows = (samples, self.lr, self.coef), (self.tensor(minibatches),)
+        self.agent.state, metrics = self.step(fixed, self.agent.state, rows)
+        return metrics
 
     def learn(self, rollout: Rollout, reward: Reward) -> Metrics:
-        return average(self.train(self.samples(rollout, reward(rollout)), self.minibatches()))
+        return self.train(self.samples(rollout, reward(rollout)), self.minibatches())

@@ -18,7 +18,7 @@ from lirpg.meta import Adam, RMSprop, State
 from lirpg.meta.functional import trainable, unflatten
 from lirpg.meta.model import Model
 from lirpg.meta.optimizers import Optimizer, Partitioned
-from lirpg.metagrad.weights import Geometry, WeightStep
+from lirpg.metagrad.weights import Geometry, WeightStep, rounds_per_step
 from lirpg.networks.actor_critic import Critic
 from lirpg.networks.layers import Trunk, to_float
 from lirpg.rewards.component import Component
@@ -114,16 +114,20 @@ class Eta(Model):
         self.step = Program(self._reward_step)
         for component in mixture.components.values():
             component.sync = self.synced
+        mixture.learned_values = lambda: self.state.params[: len(reward.learned)].tolist()
 
     def _parts(self, module: _Networks) -> Iterator[tuple[int, Optimizer]]:
         config, reward = self.config, module.reward
-        norm, weight_lr = config.meta.max_grad_norm, self._weight_lr()
+        norm, weight_lr = config.meta.max_grad_norm, config.meta.weight_lr
         critic = _size(getattr(module, "extrinsic_critic", nn.Identity()))
         paper = RMSprop if getattr(config.learner, "optimizer", "") == "rmsprop" else Adam
         if reward.learned:
             yield len(reward.learned), Adam(weight_lr, eps=_TINY)
         for gate in reward.gates:
-            yield _size(gate), Adam(weight_lr / 10, eps=_TINY, max_grad_norm=norm)
+            yield (
+                _size(gate),
+                Adam(weight_lr * rounds_per_step(config) / 20, eps=_TINY, max_grad_norm=norm),
+            )
         for component in map(self.mixture.components.get, reward.trained):
             assert component
             lr = component.settings.lr or config.meta.lr
@@ -133,9 +137,6 @@ class Eta(Model):
                 yield _size(component.term), Adam(lr, eps=_TINY, max_grad_norm=norm)
         if critic and not self.paired:
             yield critic, paper(config.learner.lr, max_grad_norm=norm)
-
-    def _weight_lr(self) -> float:
-        return self.config.meta.weight_lr
 
     def _reward_step(
         self, grad: Tensor, state: State, lr: Tensor, geometry: Geometry | None
@@ -164,13 +165,16 @@ class Eta(Model):
         metrics = {"meta/grad_norm": torch.cat(own).norm()}
         return metrics | ({"meta/penalty": penalty.detach()} if module.penalty else {})
 
+    def schedule(self, lr_factor: float) -> tuple[Tensor, Geometry | None]:
+        """The arguments of `step` that change from one rollout to the next."""
+        lr = self.rates if lr_factor == 1 else self.rates * lr_factor
+        return lr, self.weight_step.geometry() if self.weight_step else None
+
     def accumulate(self, grad: Tensor, count: int, lr_factor: float = 1.0) -> None:
         self.pending = grad if self.pending is None else self.pending + grad
         self.count += count
         if self.count >= self.every:
-            lr = self.rates if lr_factor == 1 else self.rates * lr_factor
-            geometry = self.weight_step.geometry() if self.weight_step else None
-            self.state = self.step(self.pending, self.state, lr, geometry)
+            self.state = self.step(self.pending, self.state, *self.schedule(lr_factor))
             self.pending, self.count = None, 0
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A run's reward: its terms, their weights, and what they have learned from the steps so far."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -70,14 +70,15 @@ class Mixture:
         self.shares = Shares(list(self.components), list(config.terms))
         self.scale, self.fitted = 1.0, np.zeros(len(parts))
         self._scored: tuple[Any, dict[str, Tensor]] = None, {}
+        self.learned_values: Callable[[], list[float]] = list  # η sets this, once it is built
+        self.start = self.weights
         self.refresh()
 
     @property
     def weights(self) -> np.ndarray:
         """[K], as they are now, in the user's units."""
-        self.components[EXTRINSIC].sync()
-        for name, weight in self.weighted.learned_weights():
-            self.components[name].weight = weight.item()
+        for name, weight in zip(self.weighted.learned, self.learned_values(), strict=False):
+            self.components[name].weight = weight
         return np.array([part.weight for part in self.components.values()])
 
     def factors(self, weights: np.ndarray) -> np.ndarray:
@@ -92,11 +93,13 @@ class Mixture:
     def refresh(self) -> None:
         """The numbers that `inputs` passes on, which stay the same from one rollout to the next."""
         weights, parts, device = self.weights, self.components.values(), self.config.device
-        self.sizes = self.statistics.sizes * self.factors(weights)
-        whole = np.linalg.norm(weights * self.sizes) or 1.0
-        for part, size in zip(parts, self.sizes, strict=True):
+        sizes = self.statistics.sizes * self.factors(weights)
+        whole = np.linalg.norm(self.start * sizes) or 1.0
+        # The change in each weight that would matter as much as the whole reward did at the start.
+        self.units = np.divide(whole, sizes, np.zeros_like(sizes), where=sizes > 0)
+        for part, unit in zip(parts, self.units.tolist(), strict=True):
             if part.gate and not part.settings.held:
-                part.unit = float(whole / size) if size else 0.0
+                part.unit = unit
         units = (
             tensor([part.unit for part in parts], device) if any(p.gate for p in parts) else None
         )
@@ -126,10 +129,12 @@ class Mixture:
         if not np.isfinite(values).all():
             name = next(name for name, value in scored.items() if not value.isfinite().all())
             raise RunError(f"{self.components[name].key} gave a value that is NaN or infinite.")
-        spread = self.statistics.update(values, rollout.reward, rollout.done)
+        spread = self.statistics.update(values, rollout)
         if self.spreads:
-            rollout.info[_SPREAD][...], self.fitted = spread, self.statistics.fit(self.predictors)
-        if self.regressed.any() and self.statistics.varied and not self.config.meta.frozen:
+            rollout.info[_SPREAD][...] = spread
+        if self.weighted.learned:
+            self.fitted = self.statistics.fit(self.predictors)
+        if self.regressed.any() and self.statistics.informative and not self.config.meta.frozen:
             self._regress()
         self.refresh()
         self._scored = rollout, scored
@@ -179,10 +184,13 @@ class Mixture:
         clipped = part.settings.kind == "extrinsic" and rollout.limit < np.inf
         return value.clamp(-rollout.limit, rollout.limit) if clipped else value
 
-    @torch.no_grad()
     def __call__(self, rollout: Rollout) -> Tensor:
         """The reward [T, N], while no part of it is in η."""
-        return self.weighted.forward(self.inputs(rollout))[0]
+        if len(self.components) == 1:  # a baseline, whose speed should not pay for the terms
+            reward = self.components[EXTRINSIC].weight * rollout.normalized(rollout.reward)
+            return tensor(reward, self.config.device)
+        with torch.no_grad():
+            return self.weighted.forward(self.inputs(rollout))[0]
 
     def objective(self, rollout: Rollout, inputs: Inputs) -> Tensor:
         """The reward [T, N] that the outer loss is about, on the scale that a critic can learn.
@@ -195,7 +203,9 @@ class Mixture:
             value = self._normalized(self.components[EXTRINSIC], value, rollout)
         if self.spreads:
             moved = rollout.info[_SPREAD] @ self.fitted
-            value = tensor((rollout.reward + moved) * rollout.scale, self.config.device)
+            spread = self.fitted @ self.statistics.returns.matrix @ self.fitted
+            scale = (rollout.scale**-2 + spread) ** -0.5 if self.config.normalizes_reward else 1.0
+            value = tensor((rollout.reward + moved) * scale, self.config.device)
         return value
 
     def metrics(self) -> dict[str, float]:
@@ -212,7 +222,11 @@ class Mixture:
             part.cut(envs)
 
     def state_dict(self) -> dict[str, Any]:
-        own = {"statistics": self.statistics.state_dict(), "shares": self.shares.state_dict()}
+        own = {
+            "statistics": self.statistics.state_dict(),
+            "shares": self.shares.state_dict(),
+            "start": self.start,
+        }
         weights = dict(zip(self.components, self.weights.tolist(), strict=True))
         terms = {n: p.state_dict() | {"weight": weights[n]} for n, p in self.components.items()}
         return {"terms": terms} | (own if self.config.terms else {})
@@ -223,3 +237,4 @@ class Mixture:
         if self.config.terms:
             self.statistics.load_state_dict(saved["statistics"])
             self.shares.load_state_dict(saved["shares"])
+            self.start = saved["start"]

@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from lirpg.envs.rollout import Rollout
+from lirpg.returns import running_sums
+
 _RIDGE = 1e-5  # in units of each term's variance, so that two equal terms still have a solution
 
 
@@ -23,16 +26,6 @@ class Covariance:
         self.mean, self.matrix = self.mean + share * shift, (1 - share) * self.matrix + share * new
 
 
-def running_sums(values: np.ndarray, decay: np.ndarray, carried: np.ndarray) -> np.ndarray:
-    """S[t] = values[t] + decay[t − 1] · S[t − 1], with `carried` added to S[0]."""
-    sums, decay, span = values.copy(), decay[:-1], 1
-    sums[0] += carried
-    while span < len(sums):
-        sums[span:] += decay * sums[:-span]
-        decay, span = decay[span:] * decay[:-span], 2 * span
-    return sums
-
-
 class TermStatistics:
     """Values are [T, N, K], for K terms, before any weight or normaliser.
 
@@ -46,8 +39,9 @@ class TermStatistics:
         self.discounted, self.owed = np.zeros((2, envs, terms))
         self.payments = np.array([np.inf, -np.inf])  # the least and the most
 
-    def update(self, values: np.ndarray, payment: np.ndarray, done: np.ndarray) -> np.ndarray:
+    def update(self, values: np.ndarray, rollout: Rollout) -> np.ndarray:
         """Returns the values, less their window's sum where it closes. So each window sums to 0."""
+        payment, done = rollout.reward, rollout.done
         decay, closes = self.gamma * ~done[..., None], (done | (payment != 0))[..., None]
         returns = running_sums(values, decay, self.discounted)
         sums = running_sums(values, 1.0 - closes, self.owed)
@@ -55,9 +49,9 @@ class TermStatistics:
         self.steps.update(values)
         self.returns.update(returns)
         self.windows.update(np.concatenate([payment[..., None], sums], -1)[closes[..., 0]])
-        self.payments = np.array(
-            [min(self.payments[0], payment.min()), max(self.payments[1], payment.max())]
-        )
+        # After a termination nothing is paid, which is how a constant reward tells good from bad.
+        seen = [payment.min(), payment.max(), *[0.0] * bool(rollout.terminated.any())]
+        self.payments = np.array([min(self.payments[0], *seen), max(self.payments[1], *seen)])
         return values - sums * closes
 
     @property
@@ -66,8 +60,8 @@ class TermStatistics:
         return np.sqrt(np.diag(self.steps.matrix) + self.steps.mean**2)
 
     @property
-    def varied(self) -> bool:
-        """Whether two steps were ever paid differently. Before that, nothing can be judged."""
+    def informative(self) -> bool:
+        """Whether two steps were ever paid differently. Until then, an advantage is noise."""
         return bool(self.payments[0] < self.payments[1])
 
     def fit(self, chosen: np.ndarray) -> np.ndarray:
@@ -79,6 +73,14 @@ class TermStatistics:
         weights = np.zeros(len(chosen))
         weights[chosen] = np.linalg.solve(correlation, matrix[0, own] / size) / size
         return weights
+
+    def unexplained(self, weights: np.ndarray) -> float:
+        """The share of the payments' variance that a fit leaves, or 1 with too few windows."""
+        matrix, spare = self.windows.matrix, self.windows.count - 2 * np.count_nonzero(weights) - 1
+        if spare <= 0 or matrix[0, 0] <= 0:
+            return 1.0
+        residual = np.concatenate([[1], -weights])
+        return float(residual @ matrix @ residual / matrix[0, 0] * self.windows.count / spare)
 
     def cut(self, envs: list[int]) -> None:
         self.discounted[envs] = self.owed[envs] = 0

@@ -29,7 +29,7 @@ class Inputs(NamedTuple):
     values: dict[str, Tensor]  # of the others, [T, N]
     obs: dict[str, Tensor]  # for the weights that depend on the state
     weights: Tensor  # [K]; η's own take the place of those that it learns
-    units: Tensor | None  # [K]: the change in each weight that matters as much as the whole
+    units: Tensor | None  # [K]: what each gate is multiplied by
     covariance: Tensor | None  # [K, K], of the terms' discounted returns
 
 

@@ -32,6 +32,7 @@ _ECHO_SECONDS = 0.1  # `uv run` and `timeout` pass on a Ctrl-C that we also get 
 
 class Launcher(Protocol):
     workers: int
+    together: int  # the most runs in each worker
 
     def check(self, trials: Sequence[Trial]) -> None: ...
 
@@ -152,10 +153,11 @@ def _drive(plan: Plan, tally: Tally, launcher: Launcher, display: Display, keep:
     waiting = deque(trial for trial in plan.trials if trial.name not in tally.ended)
     active: set[str] = set()
     # A run that the launcher has been given will start, even if the target is met meanwhile.
-    at_once = math.inf if plan.sweep.objective.target is None else launcher.workers
+    room = launcher.workers * launcher.together
+    at_once = math.inf if plan.sweep.objective.target is None else room
     while True:
         batch = []
-        while not tally.winner and len(active) < (at_once if waiting else launcher.workers):
+        while not tally.winner and len(active) < (at_once if waiting else room):
             if not (trial := waiting.popleft() if waiting else plan.propose(active)):
                 break
             if trial.done() or trial.difference:

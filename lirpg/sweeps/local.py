@@ -15,17 +15,17 @@ from typing import Any
 
 from lirpg.errors import UsageError
 from lirpg.sweeps.trial import Trial
-from lirpg.sweeps.worker import ONE_THREAD, last_error, rehearse, work
+from lirpg.sweeps.worker import ONE_THREAD, Group, grouped, last_error, rehearse, work
 
 _PRELOAD = ["lirpg.training", "matplotlib.figure", "matplotlib.backends.backend_agg", __name__]
 _FROM_TERMINAL = signal.SIGINT, signal.SIGQUIT, signal.SIGHUP
 
 
 class LocalLauncher:
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
-        self._waiting: deque[Trial] = deque()
-        self._running: dict[BaseProcess, Trial] = {}
+    def __init__(self, workers: int, together: int = 1) -> None:
+        self.workers, self.together = workers, together
+        self._waiting: deque[Group] = deque()
+        self._running: dict[BaseProcess, Group] = {}
         self._scratch: dict[BaseProcess, tempfile.TemporaryDirectory[str]] = {}
         forks = "forkserver" in multiprocessing.get_all_start_methods()
         self._context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
@@ -67,23 +67,23 @@ class LocalLauncher:
 
     def submit(self, trials: Sequence[Trial]) -> None:
         self._start_server()
-        self._waiting.extend(trials)
+        self._waiting.extend(grouped(trials, self.together))
 
     def running(self) -> list[Trial]:
-        return list(self._running.values())
+        return [trial for group in self._running.values() for trial in group]
 
     def poll(self) -> list[tuple[Trial, str]]:
         while self._waiting and len(self._running) < self.workers:
-            trial = self._waiting.popleft()
+            group = self._waiting.popleft()
             scratch = tempfile.TemporaryDirectory(prefix="lirpg-", ignore_cleanup_errors=True)
-            process = self._context.Process(target=_main, args=(trial, scratch.name))
+            process = self._context.Process(target=_main, args=(group, scratch.name))
             process.start()
-            self._running[process], self._scratch[process] = trial, scratch
+            self._running[process], self._scratch[process] = group, scratch
         wait([process.sentinel for process in self._running], timeout=1)
         ended = []
         for process in [process for process in self._running if not process.is_alive()]:
-            trial = self._running.pop(process)
-            ended.append((trial, last_error(trial) or _explain(process.exitcode or 0)))
+            for trial in self._running.pop(process):
+                ended.append((trial, last_error(trial) or _explain(process.exitcode or 0)))
             self._scratch.pop(process).cleanup()
             process.close()
         return ended
@@ -117,12 +117,12 @@ def _check(trials: Sequence[Trial], sender: Connection) -> None:
         sender.send(None)
 
 
-def _main(trial: Trial, scratch: str) -> None:
+def _main(group: Group, scratch: str) -> None:
     """A forked process ends with no teardown, so libraries would leave their temporary files."""
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
     tempfile.gettempdir()  # Python remembers it, so the compiler's cache stays the shared one
     os.environ["TMPDIR"] = scratch
-    status = work(trial)
+    status = work(group)
     shutil.rmtree(scratch, ignore_errors=True)  # the sweep may not be there to do it
     sys.exit(status)
 

@@ -18,7 +18,7 @@ from typing import Any
 from lirpg.errors import RunError, UsageError, describe, notify, require
 from lirpg.runs.folder import replacing
 from lirpg.sweeps.trial import Trial
-from lirpg.sweeps.worker import ONE_THREAD, last_error, rehearse, work
+from lirpg.sweeps.worker import ONE_THREAD, Group, grouped, last_error, rehearse, work
 
 MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
 MAX_TIMEOUTS = 100
@@ -76,7 +76,7 @@ class Resources:
 class Job:
     """What a node runs. A requeued job is the same call, which then finds a run to resume."""
 
-    def __call__(self, trial: Trial) -> None:
+    def __call__(self, group: Group) -> None:
         import submitit
 
         warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
@@ -91,7 +91,7 @@ class Job:
             signal.raise_signal(signal.SIGTERM)
 
         signal.signal(warning, stop_first)
-        status = work(trial)
+        status = work(group)
         for number in (warning, signal.SIGTERM):  # requeueing makes Slurm signal this very job
             signal.signal(number, signal.SIG_IGN)
         if status and warned and callable(requeue):
@@ -99,23 +99,23 @@ class Job:
         if status:
             sys.exit(status)
 
-    def checkpoint(self, trial: Trial) -> Any:
+    def checkpoint(self, group: Group) -> Any:
         """submitit requeues after a time-out only what has this method."""
         from submitit.helpers import DelayedSubmission
 
-        return DelayedSubmission(self, trial)
+        return DelayedSubmission(self, group)
 
 
 class SlurmLauncher:
-    def __init__(self, out: Path, workers: int, resources: Resources) -> None:
+    def __init__(self, out: Path, workers: int, resources: Resources, together: int = 1) -> None:
         self._submitit = require("submitit", "cluster", "--launcher=slurm")
         if re.search(r"[%\\]", str(out)) or not str(out).isprintable():
             raise UsageError(f"Slurm reads % and \\ in {out} as patterns. Use another --out.")
-        self.workers = workers
+        self.workers, self.together = workers, together
         self._parameters = resources.parameters()
         self._folder = out / "slurm"
         self._record = self._folder / "jobs.json"
-        self._jobs: dict[str, Trial] = {}  # by job id
+        self._jobs: dict[str, Group] = {}  # by job id
         self._states: dict[str, str] = {}
         self._pause = 1.0
 
@@ -140,24 +140,26 @@ class SlurmLauncher:
         new = []
         for trial in trials:
             if self._is_live(job := earlier.get(trial.name, "")):
-                self._jobs[job] = trial
+                self._jobs[job] = (*self._jobs.get(job, ()), trial)
             else:
                 new.append(trial)
-        for start in range(0, len(new), MAX_ARRAY):
-            batch = new[start : start + MAX_ARRAY]
-            for job, trial in zip(self._submit_array(batch), batch, strict=True):
-                self._jobs[job], earlier[trial.name] = trial, job
+        groups = grouped(new, self.together)
+        for start in range(0, len(groups), MAX_ARRAY):
+            batch = groups[start : start + MAX_ARRAY]
+            for job, group in zip(self._submit_array(batch), batch, strict=True):
+                self._jobs[job] = group
+                earlier |= {trial.name: job for trial in group}
             with replacing(self._record) as file:
                 file.write(json.dumps(earlier, indent=1).encode())
             self._pause = 1.0
 
-    def _submit_array(self, trials: Sequence[Trial]) -> list[str]:
+    def _submit_array(self, groups: Sequence[Group]) -> list[str]:
         executor = self._submitit.SlurmExecutor(self._folder, max_num_timeout=MAX_TIMEOUTS)
         executor.update_parameters(array_parallelism=self.workers, **self._parameters)
         try:
             # submitit prints sbatch's complaint as well as raising it.
             with _outside_any_job(), redirect_stderr(io.StringIO()):
-                jobs = [job.job_id for job in executor.map_array(Job(), trials)]
+                jobs = [job.job_id for job in executor.map_array(Job(), groups)]
         except self._submitit.core.utils.FailedJobError as error:
             reason = " ".join(str(error).split())
             raise (RunError if self._jobs else UsageError)(
@@ -185,7 +187,8 @@ class SlurmLauncher:
         return job in self._states and self._states[job] not in _ENDED
 
     def running(self) -> list[Trial]:
-        return [trial for job, trial in self._jobs.items() if self._states.get(job) == "RUNNING"]
+        jobs = [job for job in self._jobs if self._states.get(job) == "RUNNING"]
+        return [trial for job in jobs for trial in self._jobs[job]]
 
     def poll(self) -> list[tuple[Trial, str]]:
         time.sleep(self._pause)
@@ -197,9 +200,10 @@ class SlurmLauncher:
             return []
         ended = []
         for job in [job for job in self._jobs if not self._is_live(job)]:
-            trial, state = self._jobs.pop(job), self._states.get(job, "unknown")
-            reason = last_error(trial) if state in ("FAILED", "unknown") else None
-            ended.append((trial, reason or f"job {job} ended as {state}; see {self._folder}."))
+            state = self._states.get(job, "unknown")
+            for trial in self._jobs.pop(job):
+                reason = last_error(trial) if state in ("FAILED", "unknown") else None
+                ended.append((trial, reason or f"job {job} ended as {state}; see {self._folder}."))
         return ended
 
     def stop(self) -> str:

@@ -9,8 +9,9 @@ from torch import Tensor
 from lirpg import seeding
 from lirpg.compilation import Example, Program, compile_all, recording
 from lirpg.config.rewards import INTRINSIC
-from lirpg.envs.collector import Collector
+from lirpg.envs.collector import BaseCollector, Collector
 from lirpg.envs.rollout import Rollout
+from lirpg.envs.tensor_collector import TensorCollector, tensor_task
 from lirpg.errors import notify
 from lirpg.learners.base import Learner, Metrics
 from lirpg.metagrad.eta import Eta
@@ -31,7 +32,18 @@ class Trainer:
         return getattr(object.__getattribute__(self, "learner"), name)
 
     def new_collector(self) -> Any:
-        return Collector(self.config, self.spaces, self.reward.readers)
+        shared = self.config, self.spaces, self.reward.readers
+        learner: Any = self.learner
+        if hasattr(learner, "sample_action") and (task := tensor_task(self.config, self.spaces)):
+            self.collector: BaseCollector = TensorCollector(*shared, learner, *task)
+        else:
+            self.collector = Collector(*shared)
+        return self.collector
+
+    def with_acting(self, examples: list[Example]) -> list[Example]:
+        """A rehearsal's programs, with the collector's in place of the policy if it has any."""
+        own = self.collector.examples() if "collector" in vars(self) else []
+        return own + [example for example in examples if not (own and example[0].takes_arrays)]
 
     def learn(self, rollout: Rollout) -> Metrics:
         rollout = self.reward.observe(rollout)
@@ -62,7 +74,7 @@ class Trainer:
     def compile(self, examples: list[Example], insist: bool) -> bool:
         if self.reward.obstacle:
             notify(f"running eagerly, which is slower: {self.reward.obstacle}")
-        return not self.reward.obstacle and compile_all(examples, insist)
+        return not self.reward.obstacle and compile_all(self.with_acting(examples), insist)
 
     def cut(self, envs: list[int]) -> None:
         self.reward.cut(envs)
@@ -95,6 +107,11 @@ class Trainer:
         self._load_training_state(saved)
 
 
+def gain_over_start(before: Metrics, now: Metrics) -> Metrics:
+    """How much better the same step does under η as it is than under η as it started."""
+    return now | {"meta/gain_over_start": before["meta/loss"] - now["meta/loss"]}
+
+
 class MetaTrainer(Trainer):
     """A subclass says which data each meta-step gets, and calls `_meta_step` with it."""
 
@@ -107,17 +124,22 @@ class MetaTrainer(Trainer):
         self.meta = learner.config.meta
         self.outer_rng = seeding.generator(learner.config.seed, "outer")
         self.value_coef = learner.tensor(self.meta.value_coef)
+        self.probing = False  # while true, each meta-step is a call of `meta_update`
         self.compared = -1  # the log interval in which η was last compared with its start
 
     def _meta_step(self, count: int, *arguments: Any) -> tuple[Any, Metrics]:
         """`count` meta-steps under one η, which then takes its own step if one is due."""
         update = self.meta_update if self._fused else self.meta_update.function
         state, gradient, metrics = update(self.eta.state.params, *arguments)
-        if self.compared < (interval := self.learner.steps // self.learner.config.log_every):
-            self.compared, (_, _, before) = interval, update(self.eta.start, *arguments)
-            metrics = metrics | {"meta/gain_over_start": before["meta/loss"] - metrics["meta/loss"]}
+        if self._comparing():
+            metrics = gain_over_start(update(self.eta.start, *arguments)[2], metrics)
         self.eta.accumulate(gradient, count, self.learner.lr_factor)
         return state, metrics
+
+    def _comparing(self) -> bool:
+        """True for the first meta-step after each log point, whose data η has not yet seen."""
+        before, self.compared = self.compared, self.learner.steps // self.learner.config.log_every
+        return before < self.compared
 
     @property
     def _fused(self) -> bool:
@@ -130,12 +152,11 @@ class MetaTrainer(Trainer):
 
     def meta_objective(self, rollout: Rollout) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
         """η ↦ (L_ex, ∇η L_ex) for one meta-step on `rollout`, by the code that training runs."""
-        kept = self.eta.every, self.value_coef
-        self.eta.every, self.value_coef = 1, 0 * self.value_coef
+        kept, self.probing, self.value_coef = self.value_coef, True, 0 * self.value_coef
         try:
             _, *arguments = dict(self.examples(rollout))[self.meta_update]
         finally:
-            self.eta.every, self.value_coef = kept
+            self.probing, self.value_coef = False, kept
 
         def objective(eta: Tensor) -> tuple[Tensor, Tensor]:
             _, gradient, metrics = self.meta_update.function(eta, *arguments)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lirpg.compilation import Program
+from lirpg.compilation import Program, Scan
 from lirpg.compilation.trees import mapped
 from lirpg.envs.rollout import Rollout, flat
 from lirpg.learners.base import Metrics, average
@@ -17,7 +17,7 @@ from lirpg.metagrad.split import Data, Split
 from lirpg.rewards.mixture import Mixture
 from lirpg.rewards.term import Steps
 from lirpg.rewards.weighted import Inputs
-from lirpg.trainers.base import MetaTrainer
+from lirpg.trainers.base import MetaTrainer, gain_over_start
 
 
 class _OnPolicyTrainer(MetaTrainer):
@@ -56,16 +56,47 @@ class _OnPolicyTrainer(MetaTrainer):
         if not len(minibatches):
             return []
         (sums,) = self.split.forward(self.eta.state.params, data)
-        return self.learner.train(data.samples.plus(sums), minibatches)
+        return [self.learner.train(data.samples.plus(sums), minibatches)] * len(minibatches)
 
 
 class MinibatchTrainer(_OnPolicyTrainer):
     """Many steps on each rollout, so an unroll stays within one."""
 
+    def __init__(self, learner: OnPolicy, reward: Mixture) -> None:
+        super().__init__(learner, reward)
+        self.both_steps = Scan(self._both_steps, mean=True)
+
     @property
     def _fused(self) -> bool:
         """k meta-steps in one graph would take k times as long to compile, and gain little."""
-        return self.eta.every == 1
+        return self.probing
+
+    def _both_steps(self, fixed: Any, states: tuple[State, State], chosen: Any) -> Any:
+        """A meta-step and the step of η that follows it, as the body of one loop."""
+        (data, numbers, schedule), (theta, eta) = fixed, states
+        rows, held_out = mapped(lambda x: x[None], chosen)
+        theta, gradient, metrics = self.split.meta_update(
+            eta.params, theta, data, rows, held_out, *numbers
+        )
+        return (theta, self.eta.step.function(gradient, eta, *schedule)), metrics
+
+    def _every_step(self, data: Data, chosen: Any, numbers: Any) -> list[Metrics]:
+        agent, eta, count = self.learner.agent, self.eta, len(chosen[0])
+        fixed, logs = (data, numbers, eta.schedule(self.learner.lr_factor)), []
+        if self._comparing():
+            first, chosen = mapped(lambda x: x[:1], chosen), mapped(lambda x: x[1:], chosen)
+            start = eta.state._replace(params=eta.start)
+            _, before = self.both_steps(fixed, (agent.state, start), first)
+            (agent.state, eta.state), metrics = self.both_steps(
+                fixed, (agent.state, eta.state), first
+            )
+            logs, count = [gain_over_start(before, metrics)], count - 1
+        if count:
+            (agent.state, eta.state), metrics = self.both_steps(
+                fixed, (agent.state, eta.state), chosen
+            )
+            logs += [metrics] * count
+        return logs
 
     def _held_out(self, unrolls: np.ndarray) -> Tensor | None:
         """For each unroll, a minibatch of rows that it does not train on."""
@@ -79,13 +110,18 @@ class MinibatchTrainer(_OnPolicyTrainer):
         return self.learner.tensor(np.stack(chosen))
 
     def _update(self, rollout: Rollout) -> Metrics:
-        learner, unroll, every = self.learner, self.meta.unroll, self.eta.every
+        learner, unroll = self.learner, self.meta.unroll
+        every = 1 if self.probing else self.eta.every
         data, minibatches, logs = self.prepare(rollout), learner.minibatches(), []
         used, left = np.split(minibatches, [len(minibatches) // unroll * unroll])
         unrolls = used.reshape(-1, unroll, used.shape[1])
         # All at once, since a copy to a GPU waits for the steps before it.
         inner, outer = learner.tensor(unrolls), self._held_out(unrolls)
         numbers = learner.lr.repeat(unroll), learner.coef, self.value_coef
+        if every == 1 and not self.probing:
+            return average(
+                self._every_step(data, (inner, outer), numbers) + self._plain_steps(data, left)
+            )
         for first in range(0, len(unrolls), every):
             chosen = slice(first, first + every)
             rows, held_out = inner[chosen], None if outer is None else outer[chosen]

@@ -15,7 +15,7 @@ OWN = LIRPG | {"intrinsic.network": "tests.toys:Reward", "compile": True}
 
 def test_a_compiled_run_matches_eager_uses_the_cache_and_resumes_exactly(tmp_path, capsys):
     report = check(tiny(OWN))
-    assert report.ok and "compiled meta_update, against eager" in str(report), str(report)
+    assert report.ok and "compiled both_steps, against eager" in str(report), str(report)
     capsys.readouterr()
     settings = OWN | {"seed": 3, "ppo.lr": 1e-3, "meta.lr": 1e-2, "intrinsic.weight": 2}
     whole = lirpg.train(tiny(settings, run_dir=tmp_path / "a"))
@@ -84,7 +84,7 @@ def test_a_network_that_cannot_betraced_runs_eagerly_and_says_why(tmp_path, caps
     run = lirpg.train(tiny(settings, run_dir=tmp_path, total_steps=16))
     assert (run.summary["status"], run.summary["compiled"]) == ("finished", False)
     assert (
-        "running eagerly, which is slower: meta_update cannot be traced" in capsys.readouterr().err
+        "running eagerly, which is slower: both_steps cannot be traced" in capsys.readouterr().err
     )
 
 

@@ -9,7 +9,7 @@ import lirpg
 from lirpg import meta
 from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64, meta_gradient_error
-from lirpg.compilation import CannotCompile
+from lirpg.compilation import CannotCompile, leaves
 from lirpg.training.launch import prepare
 from tests.tools import LIRPG, assert_same_run, tiny, trained
 
@@ -133,12 +133,12 @@ def test_stock_sgd_in_a_run_is_our_own():
 @pytest.mark.parametrize(("name", "traces"), [("AdamW", True), ("RMSprop", True), ("Rprop", None)])
 def test_a_traced_step_counts_its_steps(name, traces):
     learner, examples = prepare(tiny({"algo": "a2c", "a2c.optimizer": f"torch.optim:{name}"}))
-    (state, *rest) = dict(examples)[learner.step]
+    fixed, state, rows = dict(examples)[learner.step]
     try:
-        learner.step.trace((state, *rest))
+        learner.step.trace((fixed, state, rows))
     except CannotCompile:
         assert not traces
         return
-    later = learner.step(learner.step(state, *rest)[0], *rest)[0]
-    found = learner.step.traced[0](*lirpg.compilation.leaves((later, *rest)))[0]
-    torch.testing.assert_close(found, learner.step(later, *rest)[0].params)
+    later = learner.step(fixed, state, (rows[0].repeat(2, 1),))[0]
+    found = learner.step.traced[0](*leaves((fixed, later, rows[0][0])))[0]
+    torch.testing.assert_close(found, learner.step(fixed, later, rows)[0].params)

@@ -153,8 +153,8 @@ def test_the_step_of_eta_lowers_the_outer_loss_unless_its_sign_is_flipped(settin
         learner, rollout = trained(tiny(LIRPG, settings, {"meta.lr": 1e-4}), 25)
         learner.eta.state = learner.eta.optimizer.init(learner.eta.synced()).detach()  # no momentum
         objective, before = learner.meta_objective(rollout), learner.eta.state.params
-        accumulate = learner.eta.accumulate
-        learner.eta.accumulate = lambda grad, *rest: accumulate(sign * grad, *rest)
+        apply = learner.eta.optimizer.apply
+        learner.eta.optimizer.apply = lambda grad, *rest: apply(sign * grad, *rest)
         learner.learn(rollout)
         change = objective(learner.eta.state.params)[0] - objective(before)[0]
     assert sign * change < 0

@@ -1,0 +1,3 @@
+# The objective alone
+extends: terms/cartpole
+terms: null

@@ -1,0 +1,4 @@
+# The objective alone
+extends: terms/cheetah
+terms: null
+intrinsic.extrinsic_weight: 1

@@ -1,0 +1,3 @@
+# The same terms, with their weights kept as they start
+extends: terms/maze
+meta.frozen: true

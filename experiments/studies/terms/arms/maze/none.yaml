@@ -1,0 +1,3 @@
+# The objective alone
+extends: terms/maze
+terms: null

@@ -1,0 +1,14 @@
+# Learned weights beside their controls, on terms/cartpole.
+name: cartpole
+method: grid
+metric: {name: success_rate, goal: maximize}
+command: ["${env}", "${interpreter}", -m, lirpg, train, "${args}"]
+parameters:
+  preset:
+    values:
+      - terms/cartpole
+      - experiments/studies/terms/arms/cartpole/frozen.yaml
+      - experiments/studies/terms/arms/cartpole/regression.yaml
+      - experiments/studies/terms/arms/cartpole/none.yaml
+      - experiments/studies/terms/arms/cartpole/good.yaml
+  seed: {min: 0, max: 15}

@@ -1,0 +1,165 @@
+"""Rollouts of a `Task`, in which the policy and the environment are one compiled step."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+from torch import Tensor
+
+from lirpg import seeding
+from lirpg.compilation import Example, Scan
+from lirpg.config import Config
+from lirpg.envs.accounts import DIVERGED
+from lirpg.envs.collector import BaseCollector, Collected
+from lirpg.envs.factory import make
+from lirpg.envs.info import SUCCESS, refuse_non_finite
+from lirpg.envs.rollout import tensor
+from lirpg.envs.spaces import Spaces
+from lirpg.errors import RunError
+from lirpg.networks.layers import width
+from lirpg.tasks.base import Family, Task
+from lirpg.tasks.env import TaskEnv
+
+Carry = tuple[Tensor, Tensor]  # the states, and each episode's age
+
+
+class Actor(Protocol):
+    """A learner whose acting is a pure function."""
+
+    def acting_state(self) -> Any: ...
+
+    def action_noise(self, shape: tuple[int, ...]) -> np.ndarray: ...
+
+    def sample_action(self, state: Any, obs: Tensor, noise: Tensor) -> Tensor: ...
+
+
+def tensor_task(config: Config, spaces: Spaces) -> tuple[Task, int] | None:
+    """The task and its time limit, if nothing stands between it and the learner."""
+    settings, actions = config.env, spaces.action_space
+    wrapped = settings.factory or settings.wrappers or settings.terminal_on_life_loss
+    plain = isinstance(actions, Box) or (isinstance(actions, Discrete) and actions.start == 0)
+    if wrapped or settings.subprocess or spaces.bytes or not plain:
+        return None
+    with make(settings) as env:
+        inner = env.unwrapped
+    if not (isinstance(inner, TaskEnv) and isinstance(spaces.observation_space, Box)):
+        return None
+    own, given = inner.task.max_steps, settings.kwargs.get("max_episode_steps")
+    fixed = hasattr(type(inner.task), "max_steps")  # else gymnasium applies both limits
+    return inner.task, own if not given or given < 0 else given if fixed else min(own, given)
+
+
+class TensorCollector(BaseCollector):
+    pure = True
+
+    def __init__(
+        self,
+        config: Config,
+        spaces: Spaces,
+        readers: Mapping[str, str],
+        actor: Actor,
+        task: Task,
+        limit: int,
+    ) -> None:
+        super().__init__(config, spaces, readers)
+        self.actor, self.task, self.limit = actor, task, limit
+        self.rng = seeding.generator(config.seed, "env")
+        self.scan = Scan(self._task_step)
+        self.start()
+
+    def _uniform(self, rng: np.random.Generator, *shape: int) -> Tensor:
+        """One more number than a step needs, since a compiled function takes no empty tensor."""
+        size = self.config.env.num_envs, self.task.reset_noise + self.task.step_noise + 1
+        return tensor(rng.random((*shape, *size), np.float32), self.config.device)
+
+    def start(self) -> None:
+        noise = self._uniform(seeding.generator(self.config.seed, "env", 0))
+        self.carry = self.task.reset(noise[:, : self.task.reset_noise]), noise[:, 0].long() * 0
+
+    @torch.no_grad()
+    def _task_step(self, acting: Any, carry: Carry, noise: tuple[Tensor, Tensor]) -> Any:
+        task, (state, age), (chance, uniform) = self.task, carry, noise
+        for_reset, for_step, _ = uniform.split([task.reset_noise, task.step_noise, 1], -1)
+        obs = self._observe(state)
+        action = self.actor.sample_action(acting, obs, chance)
+        after, reward, terminated, info = task.step(state, self._decoded(action), for_step)
+        truncated = age + 1 >= self.limit
+        over = terminated | truncated
+        fresh = (
+            task.restart(after, for_reset) if isinstance(task, Family) else task.reset(for_reset)
+        )
+        carry = torch.where(over[:, None], fresh, after), (age + 1) * ~over
+        self.keys = list(info)
+        # In one tensor, since each result of a compiled function has a cost of its own.
+        numbers = [x.to(obs) for x in (reward, terminated, truncated, *info.values())]
+        return carry, (obs, action, self._observe(after), torch.stack(numbers))
+
+    def _observe(self, state: Tensor) -> Tensor:
+        return self.task.observe(state).to(state).reshape(len(state), *self.spaces.obs.shape)
+
+    def _decoded(self, action: Tensor) -> Tensor:
+        """As `Spaces.decode_actions`, which is affine inside the bounds."""
+        space: Any = self.spaces.action_space
+        if not self.spaces.continuous:
+            return action
+        scaled = (self.spaces.bounded & self.spaces.rescale).reshape(space.shape)
+        low, high = np.where(scaled, space.low, -1), np.where(scaled, space.high, 1)
+        numbers = (high + low) / 2, (high - low) / 2, space.low, space.high
+        centre, half, least, most = (action.new_tensor(x.tolist()) for x in numbers)
+        return (centre + half * action.view(-1, *space.shape)).clamp(least, most)
+
+    def examples(self) -> list[Example]:
+        """It also learns which keys the task's `info` has."""
+        shape = 1, self.config.env.num_envs, width(self.spaces.action)
+        noise = (
+            tensor(np.zeros(shape), self.config.device),
+            self._uniform(np.random.default_rng(0), 1),
+        )
+        arguments = self.actor.acting_state(), self.carry, noise
+        self.scan.eagerly(*arguments)
+        return [(self.scan, arguments)]
+
+    def collect(self, act: Callable[[np.ndarray], np.ndarray], steps: int) -> Collected:
+        """`act` is not called, since the actor's own function is inside the step."""
+        env = self.config.env
+        chance = tensor(self.actor.action_noise((steps, env.num_envs)), self.config.device)
+        noise = chance, self._uniform(self.rng, steps)
+        if not hasattr(self, "keys"):
+            self.examples()
+        self.carry, results = self.scan(self.actor.acting_state(), self.carry, noise)
+        obs, action, next_obs, numbers = (x.cpu().numpy() for x in results)
+        reward, terminated, truncated, *values = numbers.swapaxes(0, 1)
+        info, terminated, truncated = (
+            dict(zip(self.keys, values, strict=True)),
+            terminated > 0,
+            truncated > 0,
+        )
+
+        def read(key: str, reader: str) -> np.ndarray:
+            return refuse_non_finite(info.get(key, 0 * reward), key, reader)
+
+        if self.spaces.continuous and not np.isfinite(action).all():
+            raise RunError(f"the policy gave an action that is NaN or infinite. {DIVERGED}")
+        if not np.isfinite(next_obs.sum() + reward.sum()):
+            raise RunError(f"{env.id} gave an observation or a reward that is NaN or infinite.")
+        over = terminated | truncated
+        ended = {f"info/{key}": read(key, "env.log")[over].tolist() for key in env.log}
+        if SUCCESS in info:
+            ended["success_rate"] = (1.0 * (info[SUCCESS][over] != 0)).tolist()
+        self.outcomes = [
+            dict(zip(ended, row, strict=True)) for row in zip(*ended.values(), strict=True)
+        ]
+        hidden = read(env.reward_from, "env.reward_from") if env.reward_from else reward
+        own = {key: read(key, reader) for key, reader in self.readers.items()}
+        taken = obs, action, next_obs, hidden.astype(np.float64)
+        return self._collected(*taken, terminated, over, over, own, self.keys)
+
+    def _environments(self) -> Any:
+        return self.carry, self.rng
+
+    def _restore(self, saved: Any) -> list[int]:
+        (state, age), self.rng = saved
+        self.carry = state.to(self.config.device, copy=True), age.to(self.config.device, copy=True)
+        return []

@@ -1,0 +1,104 @@
+"""A folder of seeds that train together: `lirpg train --seeds`, and `lirpg resume` on it."""
+
+import json
+import shlex
+from collections import Counter
+from pathlib import Path
+from statistics import fmean, median
+
+from lirpg.config import Config, dump_yaml
+from lirpg.config.loading import validate
+from lirpg.config.yaml_io import parse_yaml
+from lirpg.errors import UsageError, notify
+from lirpg.runs.folder import FORMAT_VERSION, RunFolder, check_version, refusals, replacing
+from lirpg.training.launch import Run, checked, isolated, to_resume
+from lirpg.training.launch import validate as rehearse
+from lirpg.training.population import Member, make_room, run_together
+
+MANIFEST = "population.json"
+
+
+def train_seeds(config: Config, count: int) -> list[Run]:
+    """Seeds `config.seed` onwards, each in the folder seed-K."""
+    config = checked(config)
+    with isolated(config):
+        make_room(config, count)
+    if config.run_dir:
+        top = RunFolder(config.run_dir)
+        if top.holds_run() or (top.path / MANIFEST).exists():
+            raise UsageError(
+                f"{top.path} already holds runs. Use `lirpg resume`, or another run_dir."
+            )
+        for member in _configs(config, count, top.path):
+            RunFolder(str(member.run_dir)).refuse_if_used()
+    rehearse(config)
+    path = RunFolder.create(config).path
+    manifest = {"format_version": FORMAT_VERSION, "seeds": count}
+    with refusals(path), replacing(path / MANIFEST) as file:
+        settings = dump_yaml(config.model_dump(exclude={"run_dir"}))
+        file.write(json.dumps(manifest | {"config": settings}, indent=2).encode())
+    notify(f"{count} runs in: {path}")
+    return list(
+        run_together(
+            [Member(each) for each in _configs(config, count, path)], _command(path)
+        ).values()
+    )
+
+
+def resume_seeds(path: Path, total_steps: int | None) -> list[Run]:
+    """A member that was killed before it began is started from the manifest's config."""
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        check_version(manifest, path / MANIFEST)
+        config, count = validate(parse_yaml(manifest["config"])), int(manifest["seeds"])
+    except (OSError, ValueError, LookupError) as error:
+        raise UsageError(
+            f"cannot read {path / MANIFEST} ({error}). Each seed's folder can be resumed alone."
+        ) from None
+    config.total_steps = total_steps or config.total_steps
+    configs, members = _configs(checked(config), count, path), list[Member | None]()
+    for planned in configs:
+        folder = RunFolder(str(planned.run_dir))
+        if not folder.holds_run():
+            members.append(Member(planned))
+        else:
+            stored = to_resume(RunFolder.existing(folder.path), total_steps)
+            members.append(stored and Member(stored.config, stored=stored))
+    if any(members):
+        run_together(members, _command(path))
+    else:
+        notify("the runs have finished; a larger total_steps would extend them")
+    folders = (RunFolder(str(each.run_dir)) for each in configs)
+    return [Run(folder.path, folder.read_summary()) for folder in folders]
+
+
+def _configs(config: Config, count: int, path: Path) -> list[Config]:
+    seeds = range(config.seed, config.seed + count)
+    return [
+        config.model_copy(update={"seed": s, "run_dir": str(path / f"seed-{s}")}, deep=True)
+        for s in seeds
+    ]
+
+
+def _command(path: Path) -> str:
+    return f"lirpg resume {shlex.quote(str(path))}"
+
+
+def report(runs: list[Run]) -> int:
+    """Print how they ended, and return the command's exit status."""
+    print(_summary(runs))
+    return int(any(run.summary.get("status") not in ("finished", "stopped") for run in runs))
+
+
+def _summary(runs: list[Run]) -> str:
+    """One line for a population, after one for the mean of its learned weights."""
+    statuses = Counter(run.summary.get("status", "failed") for run in runs)
+    parts = [", ".join(f"{count} {status}" for status, count in statuses.items())]
+    for key, name in (("final_return", "final return"), ("success_rate", "success rate")):
+        if values := [run.summary[key] for run in runs if run.summary.get(key) is not None]:
+            parts.append(f"{name} {fmean(values):.4g} ({min(values):.4g} to {max(values):.4g})")
+    line = f"{', '.join(parts)}: {runs[0].path.parent}"
+    learned = [run.summary["weights"] for run in runs if "weights" in run.summary]
+    names = learned[0] if learned else ()
+    flags = " ".join(f"--terms.{n}.weight={median(w[n] for w in learned):.4g}" for n in names)
+    return f"median learned weights: {flags}\n{line}" if flags else line
