@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from lirpg.config.fields import Count, Kwargs, Positive, Real, Reference, Section, Text
+from lirpg.config.lifetimes import Lifetime
 
 # The names of the terms that `intrinsic.extrinsic_weight` and `intrinsic.kind` stand for.
 EXTRINSIC, INTRINSIC = "extrinsic", "intrinsic"
@@ -87,6 +88,13 @@ class TermSettings(Section):
         return self.learn in (True, "state") and not self.held
 
 
+class LifeTermSettings(TermSettings):
+    """A term that knows one life alone. No file holds these: `Config.all_terms` makes them."""
+
+    lifetime: Lifetime
+    memory: bool = True
+
+
 class IntrinsicSettings(Section):
     kind: Literal["none"] | Kind = "none"
     weight: Real = 0.0
@@ -97,6 +105,7 @@ class IntrinsicSettings(Section):
     frozen: bool = True
     lr: Positive = 1e-3
     hash_bits: Bits = 32
+    memory: bool | None = None  # true for lifetimes, and otherwise false
 
     @model_validator(mode="after")
     def _defaults_of_kind(self) -> Self:
@@ -118,6 +127,12 @@ class IntrinsicSettings(Section):
                 f"intrinsic.kind={self.kind} has no use for intrinsic.network. "
                 "Remove it, or set intrinsic.kind to lirpg or redistribute"
             )
+        if self.memory is not None and (self.kind != "lirpg" or self.load_from):
+            raise ValueError(
+                "intrinsic.memory shapes a new reward of intrinsic.kind=lirpg alone. Remove it"
+            )
+        if self.memory and self.network:
+            raise ValueError("intrinsic.network has no memory. Remove it, or intrinsic.memory")
         if self.load_from and self.weight == 0:
             raise ValueError(
                 "intrinsic.weight is 0, so the reward of intrinsic.load_from would go unused. "
@@ -130,7 +145,7 @@ class IntrinsicSettings(Section):
             extrinsic = TermSettings(kind="redistribute", weight=self.extrinsic_weight, lr=self.lr)
         if self.kind == "none":
             return {EXTRINSIC: extrinsic}
-        keys = self.model_dump(exclude={"extrinsic_weight"})
+        keys = self.model_dump(exclude={"extrinsic_weight", "memory"})
         keys = {k: v for k, v in keys.items() if self.kind in READ_BY.get(k, (self.kind,))}
         if self.kind in ("lirpg", "custom"):  # their rate is meta.lr
             del keys["lr"]

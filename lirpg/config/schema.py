@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from lirpg.config import lifetimes
 from lirpg.config.fields import (
     Count,
     Fraction,
@@ -25,7 +26,7 @@ from lirpg.config.learners import (
     PPOSettings,
     TD3Settings,
 )
-from lirpg.config.rewards import IntrinsicSettings, TermName, TermSettings
+from lirpg.config.rewards import INTRINSIC, IntrinsicSettings, LifeTermSettings, TermName, TermSettings
 
 Algo: Any = Literal[tuple(LEARNERS)]
 Keys = Annotated[list[Text], Listed]
@@ -128,6 +129,7 @@ class Config(Section):
     intrinsic: IntrinsicSettings = Field(default_factory=IntrinsicSettings)
     terms: dict[TermName, TermSettings] = Field(default={})
     meta: Meta = Field(default_factory=Meta)
+    lifetime: lifetimes.Lifetime = Field(default_factory=lifetimes.Lifetime)
     wandb: Wandb = Field(default_factory=Wandb)
 
     @property
@@ -157,7 +159,13 @@ class Config(Section):
     @property
     def all_terms(self) -> dict[str, TermSettings]:
         """The whole reward, with `intrinsic` and `meta.redistribute` written out."""
-        return self.intrinsic.as_terms(self.meta.redistribute) | self.terms
+        terms = self.intrinsic.as_terms(self.meta.redistribute) | self.terms
+        for name, term in terms.items():
+            memory = self.intrinsic.memory if name == INTRINSIC else None
+            if self.lifetime.episodes or memory:
+                life = {"lifetime": self.lifetime, "memory": memory is not False}
+                terms[name] = LifeTermSettings.model_construct(**dict(term), **life)
+        return terms
 
     @property
     def learns_by_meta_gradient(self) -> bool:
@@ -172,6 +180,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _training_is_possible(self) -> Self:
+        if self.lifetime.episodes:
+            lifetimes.check(self)
         self.learner.check(self.section, self.env.num_envs)
         self.intrinsic.check()
         for name, term in self.terms.items():
@@ -185,6 +195,11 @@ class Config(Section):
         if not self.learns_by_meta_gradient:
             self.meta.redistribute = False  # so that the config says what runs
             return self
+        if self.lifetime.episodes and self.lifetime.learner == "q_learning":
+            raise ValueError(
+                "lifetime.learner=q_learning has no policy gradient to learn a reward through. "
+                "Give it a learned one with intrinsic.load_from, or set intrinsic.kind=none"
+            )
         held_out = self.meta.outer_data == "held_out"
         self.learner.check_unroll(self.env.num_envs, self.meta.unroll, held_out)
         if self.meta.outer_loss and self.off_policy:

@@ -30,6 +30,7 @@ _USED_ONLY_BY_KINDS = {
     "intrinsic.lr": ("rnd", "redistribute"),
     "intrinsic.hash_bits": ("count",),
 }
+_OF_A_LIFETIME_REWARD = ("objective", "entropy_coef", "cell", "width", "reads_action")
 # Keys that earlier runs lack. At its default a key names no new group, so old groups go on.
 _ADDED_DEFAULTS = (
     ("meta.redistribute", False),
@@ -41,6 +42,7 @@ _ADDED_DEFAULTS = (
     ("env.preprocess", "auto"),
     ("env.max_frames", None),
     ("network.channels", "auto"),
+    ("intrinsic.memory", None),
 )
 
 
@@ -70,6 +72,10 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
         ignored.discard("intrinsic.lr")  # the redistribution's rate
     if not weights:
         ignored |= {"meta.weight_lr", "meta.spread", "meta.anchor"}
+    if not (flat.get("lifetime.episodes") or flat.get("intrinsic.memory")):
+        ignored.add("lifetime")
+    elif "meta" in ignored:
+        ignored |= {f"lifetime.{key}" for key in _OF_A_LIFETIME_REWARD}
     if kind == "none":
         ignored.add("intrinsic.weight")
     if not flat.get("intrinsic.load_from"):

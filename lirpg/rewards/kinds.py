@@ -2,20 +2,33 @@
 
 from collections.abc import Callable
 
+from lirpg.config.rewards import LifeTermSettings
 from lirpg.rewards.bonuses import RND, Constant, Count
 from lirpg.rewards.learned import Learned
+from lirpg.rewards.per_life import LifeCount, LifeRedistribute, LifeRND
+from lirpg.rewards.recurrent import Recurrent
 from lirpg.rewards.redistribute import Redistribute
 from lirpg.rewards.signals import Extrinsic, Info
 from lirpg.rewards.source import custom
 from lirpg.rewards.term import Context, Term
 
-KINDS: dict[str, Callable[[Context], Term]] = {
+Builder = Callable[[Context], Term]
+
+
+def _either(usual: Builder, in_a_life: Builder) -> Builder:
+    def build(context: Context) -> Term:
+        return (in_a_life if isinstance(context.settings, LifeTermSettings) else usual)(context)
+
+    return build
+
+
+KINDS: dict[str, Builder] = {
     "extrinsic": Extrinsic,
     "info": Info,
-    "lirpg": Learned,
+    "lirpg": _either(Learned, Recurrent),
     "constant": Constant,
-    "count": Count,
-    "rnd": RND,
-    "redistribute": Redistribute,
+    "count": _either(Count, LifeCount),
+    "rnd": _either(RND, LifeRND),
+    "redistribute": _either(Redistribute, LifeRedistribute),
     "custom": custom,
 }

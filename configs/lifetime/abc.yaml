@@ -1,0 +1,7 @@
+# The same on three objects whose values are drawn for each life of 50 episodes
+extends: lifetime/rooms
+env.id: lirpg/RandomABC-v0
+lifetime.episodes: 50
+a2c.rollout_steps: 4
+a2c.lr: 8
+meta.unroll: 7

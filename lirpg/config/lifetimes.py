@@ -1,0 +1,77 @@
+"""The `lifetime` section, and what the other sections may hold in a run over lifetimes."""
+
+from operator import attrgetter
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from lirpg.config.fields import Count, Fraction, NonNegative, Section
+
+MAX_WINDOW, MAX_BATCH = 2048, 2**22  # steps in one outer step: of one life, and of all
+
+# Keys that only a run with one agent reads, each with the way to do the same for lifetimes.
+_NOT_READ = {
+    "env.num_envs": "set lifetime.parallel",
+    "env.subprocess": "",
+    "env.clip_reward": "use a wrapper (env.wrappers)",
+    "env.terminal_on_life_loss": "",
+    "network.policy": "set lifetime.agent",
+    "network.critic": "set lifetime.agent",
+    "a2c.normalize_advantage": "",
+    "a2c.policy_loss": "",
+    "intrinsic.network": "write a Term with memory, and name it as terms.NAME.source",
+    "meta.reward_every": "raise lifetime.parallel",
+    "meta.outer_data": "",
+    "meta.redistribute": "",
+    "meta.spread": "",
+    "meta.outer_loss": "",
+    "meta.penalty": "",
+}
+
+
+class Lifetime(Section):
+    episodes: Annotated[Count, Field(le=100_000)] | None = None
+    parallel: Annotated[Count, Field(le=16_384)] = 64
+    objective: Literal["lifetime", "episode"] = "lifetime"
+    entropy_coef: NonNegative = 0.01
+    agent: Literal["tabular", "mlp", "cnn"] = "mlp"
+    learner: Literal["actor_critic", "q_learning"] = "actor_critic"
+    epsilon: Fraction = 0.1
+    cell: Literal["min_gru", "lstm"] = "min_gru"
+    width: Annotated[Count, Field(le=2048)] = 32
+    reads_action: bool = True
+
+
+def check(config: Any) -> None:
+    """Raise ValueError for a setting that lifetimes would not act on, and fill in the rest."""
+    if "algo" not in config.model_fields_set:
+        config.algo = "a2c"
+    if config.algo != "a2c":
+        raise ValueError(
+            f"the agents of lifetime.episodes take one step on each rollout, and algo={config.algo} "
+            "does not. Set algo=a2c. To teach another learner, use intrinsic.load_from afterwards"
+        )
+    for key, instead in _NOT_READ.items():
+        section, name = key.split(".")
+        if attrgetter(key)(config) != type(getattr(config, section)).model_fields[name].default:
+            raise ValueError(
+                f"{key} does not apply to lifetimes. Remove it{instead and ', and '}{instead}"
+            )
+    for name in ("normalize_obs", "normalize_reward"):
+        if getattr(config.env, name) not in ("auto", False):
+            raise ValueError(f"env.{name} would carry statistics between lives. Remove it")
+    if config.a2c.optimizer not in ("sgd", "adam", "rmsprop"):
+        raise ValueError("for lifetimes, a2c.optimizer must be sgd, adam or rmsprop")
+    for name, term in config.terms.items():
+        if term.learn in ("state", "regression") or term.network:
+            key = "network" if term.network else f"learn={term.learn}"
+            raise ValueError(f"terms.{name}.{key} does not apply to lifetimes. Remove it")
+    window = (config.meta.unroll + 1) * config.a2c.rollout_steps
+    batch = config.lifetime.parallel * max(window, config.lifetime.episodes // 16)
+    if window > MAX_WINDOW:
+        raise ValueError(
+            f"(meta.unroll + 1) × a2c.rollout_steps is {window:,}, and lifetimes take at most "
+            f"{MAX_WINDOW:,}. Lower one of them"
+        )
+    if batch > MAX_BATCH:
+        raise ValueError("so many lives of this length would not fit. Lower lifetime.parallel")

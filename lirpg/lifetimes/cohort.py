@@ -1,0 +1,118 @@
+"""P lives at once: their births, their rollouts, and what each earned."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+
+from lirpg.compilation.trees import leaves, rebuild
+from lirpg.envs.collector import DIVERGED
+from lirpg.envs.info import SUCCESS, Awaited
+from lirpg.envs.rollout import tensor
+from lirpg.errors import notify
+from lirpg.lifetimes.method import Lived, Lives
+from lirpg.lifetimes.worlds import GymWorld
+
+if TYPE_CHECKING:
+    from lirpg.lifetimes.trainer import LifetimeTrainer
+
+
+class Life(NamedTuple):
+    """A whole one."""
+
+    returns: np.ndarray  # of each episode
+    steps: int
+    outcomes: dict[str, float]  # means of what the episodes' last `info` gave
+
+
+class Cohort:
+    """It stands where a run with one agent has its `Collector`."""
+
+    def __init__(self, trainer: "LifetimeTrainer", size: int, rng: np.random.Generator) -> None:
+        self.trainer, self.size, self.rng, config = trainer, size, rng, trainer.config
+        self.world = trainer.tensor_world or GymWorld(config, trainer.spaces, trainer.info_keys)
+        self.episodes, self.device = int(config.lifetime.episodes), config.device
+        self.logged = {SUCCESS: "success_rate"} | {key: f"info/{key}" for key in config.env.log}
+        self.awaited = Awaited(config, trainer.reward.readers)
+        self.returns = np.zeros((size, self.episodes))
+        self.totals = np.zeros((size, 1 + len(self.logged)))  # steps, and then the logged keys
+
+    def start(self) -> None:
+        self.lives = self._born(np.arange(self.size))
+
+    def _born(self, slots: np.ndarray) -> Lives:
+        count, world = len(slots), self.world.begin(slots, self.rng)
+        clock, owed = torch.zeros(2, count, device=self.device)
+        agent = self.trainer.learner.newborn(count, self.rng)
+        return Lives(world, clock, owed, clock + self.episodes, agent, *self.trainer.shared.fresh(count))
+
+    def renew(self, slots: np.ndarray) -> None:
+        """Replace all that these lives had."""
+        if len(slots):
+            pairs = zip(leaves(self.lives), leaves(self._born(slots)), strict=True)
+            rows = tensor(slots, self.device)
+            self.lives = rebuild(self.lives, (old.index_copy(0, rows, new) for old, new in pairs))
+            self.returns[slots], self.totals[slots] = 0, 0
+
+    def rollout(self) -> tuple[Lived, torch.Tensor]:
+        """The next one, with its reward. Each agent has taken its step on it."""
+        trainer, agents = self.trainer, self.trainer.learner
+        shape = agents.rollout_steps, self.size, agents.width + 1 + self.world.noise
+        noise = tensor(self.rng.random(shape, np.float32), self.device)
+        arguments = trainer.shared.params, self.lives, noise, agents.rates
+        if self.world is trainer.tensor_world:
+            self.lives, lived, reward = trainer.live(*arguments)
+        else:
+            self.lives, lived, reward = trainer.method.live(self.world, *arguments)
+        return lived, reward
+
+    def record(self, rollouts: list[Lived]) -> int:
+        """Add up what was earned, and return the number of steps that the living took."""
+        columns = [
+            (left, steps.reward, steps.done, *(steps.info[key] for key in self.logged))
+            for steps, left in rollouts
+        ]
+        left, reward, done, *info = (torch.cat(x).cpu().numpy() for x in zip(*columns, strict=True))
+        alive = left > 0
+        ended, paid = alive & done, alive & (reward != 0)
+        place = np.nonzero(paid)[1], self.episodes - left[paid].astype(int)
+        np.add.at(self.returns, place, reward[paid])
+        self.totals += np.stack([alive, *(x * ended for x in info)], -1).sum(0)
+        return int(alive.sum())
+
+    def ended(self) -> tuple[np.ndarray, list[Life]]:
+        """The slots of the lives that are over, and those lives."""
+        slots = np.flatnonzero(self.lives.left.cpu().numpy() <= 0)
+        lives = []
+        for returns, (steps, *sums) in zip(self.returns[slots], self.totals[slots].tolist(), strict=True):
+            outcomes = {
+                name: total / self.episodes
+                for (key, name), total in zip(self.logged.items(), sums, strict=True)
+                if key != SUCCESS or key in self.world.seen
+            }
+            lives.append(Life(returns, int(steps), outcomes))
+        return slots, lives
+
+    def divergence(self) -> str:
+        return DIVERGED
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {"stream": self.rng, "returns": self.returns, "totals": self.totals}
+        seen = sorted(map(str, self.world.seen))
+        return own | {"lives": leaves(self.lives), "world": self.world.state_dict(), "seen": seen}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> list[int]:
+        like = self._born(np.arange(1))
+        self.lives = rebuild(like, (x.to(self.device, copy=True) for x in saved["lives"]))
+        self.rng, self.returns, self.totals = saved["stream"], saved["returns"], saved["totals"]
+        self.world.seen.update(saved["seen"])
+        if lost := self.world.load_state_dict(saved["world"]):
+            notify(
+                f"{len(lost)} of the lives went differently when replayed from their seeds and "
+                "actions, so new ones take their places, and the resumed run is not exact"
+            )
+            self.renew(np.array(lost))
+        return []
+
+    def close(self) -> None:
+        self.world.close()

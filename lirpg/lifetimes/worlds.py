@@ -1,0 +1,172 @@
+"""The environments of P lives: a task on tensors, or P copies of a gymnasium environment."""
+
+import zlib
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor
+
+from lirpg.config import Config
+from lirpg.envs.adapter import closed_after, guarded_encode, guarded_step
+from lirpg.envs.factory import make
+from lirpg.envs.info import SUCCESS, number
+from lirpg.envs.rollout import tensor
+from lirpg.envs.spaces import Spaces
+from lirpg.errors import RunError, describe
+from lirpg.tasks.base import Family, Task
+from lirpg.tasks.env import TaskEnv
+
+_PLAIN_WRAPPERS = gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing
+
+
+class Moved(NamedTuple):
+    state: Tensor  # the next episode's first, if this one has ended
+    next_obs: Tensor
+    reward: Tensor
+    terminated: Tensor
+    done: Tensor
+    info: dict[str, Tensor]
+
+
+class TensorWorld:
+    """Pure, so a whole rollout can be compiled. A life's state is the task's."""
+
+    def __init__(self, task: Task, limit: int, config: Config, keys: Mapping[str, str]) -> None:
+        self.task, self.limit, self.device, self.keys = task, limit, config.device, keys
+        self.noise = task.step_noise + task.reset_noise
+        self.seen: set[str] = set()
+
+    def begin(self, slots: np.ndarray, rng: np.random.Generator) -> Tensor:
+        noise = rng.random((len(slots), self.task.reset_noise), np.float32)
+        return self.task.reset(tensor(noise, self.device))
+
+    def observe(self, state: Tensor) -> Tensor:
+        return self.task.observe(state).to(state.dtype)
+
+    def step(
+        self, state: Tensor, action: Tensor, noise: Tensor, clock: Tensor, left: Tensor
+    ) -> Moved:
+        """`clock` counts the episode's steps with this one, and `left` the life's episodes."""
+        task, split = self.task, self.task.step_noise
+        state, reward, terminated, info = task.step(state, action, noise[:, :split])
+        done, again = terminated | (clock >= self.limit), noise[:, split:]
+        fresh = task.restart(state, again) if isinstance(task, Family) else task.reset(again)
+        self.seen.update(info)
+        kept = {key: info.get(key, 0 * reward).to(state.dtype) for key in self.keys}
+        following = torch.where(done[:, None], fresh, state)
+        return Moved(following, self.observe(state), reward.to(state.dtype), terminated, done, kept)
+
+    def state_dict(self) -> Any:
+        return None
+
+    def load_state_dict(self, saved: Any) -> list[int]:
+        return []
+
+    def close(self) -> None:
+        pass
+
+
+class GymWorld:
+    """A life's state is its observation. Its seed and its actions are enough to replay it."""
+
+    noise = 0
+
+    def __init__(self, config: Config, spaces: Spaces, keys: Mapping[str, str]) -> None:
+        self.config, self.spaces, self.keys, self.name = config, spaces, keys, config.env.id
+        self.envs: list[gym.Env] = []
+        self.lives: list[dict[str, Any]] = []
+        self.seen: set[str] = set()
+        self.opened = ExitStack()
+
+    def begin(self, slots: np.ndarray, rng: np.random.Generator) -> Tensor:
+        seeds = rng.integers(2**32, size=len(slots)).tolist()
+        return self._tensor([self._begin(*life) for life in zip(slots, seeds, strict=True)])
+
+    def _begin(self, slot: int, seed: int) -> np.ndarray:
+        while len(self.envs) <= slot:
+            self.envs.append(self.opened.enter_context(closed_after(make(self.config.env))))
+            self.lives.append({})
+        self.lives[slot] = {"seed": seed, "actions": bytearray(), "sum": 0}
+        return self._reset(slot, seed=seed, options={"new_task": True})
+
+    def _reset(self, slot: int, **arguments: Any) -> np.ndarray:
+        try:
+            obs, _ = self.envs[slot].reset(**arguments)
+        except (Exception, SystemExit) as error:
+            call = "reset(seed=..., options={'new_task': True})" if arguments else "reset()"
+            raise RunError(f"{self.name} raised {describe(error)} in {call}.") from error
+        return guarded_encode(self.spaces, self.name, obs)
+
+    def observe(self, state: Tensor) -> Tensor:
+        return state
+
+    def _step(self, slot: int, action: np.ndarray, last: bool) -> tuple[Any, ...]:
+        life, given = self.lives[slot], self.spaces.decode_actions(action[None])[0]
+        given = given.item() if isinstance(given, np.integer) else given
+        obs, reward, terminated, truncated, info = guarded_step(self.envs[slot], self.name, given)
+        obs, done = guarded_encode(self.spaces, self.name, obs), terminated or truncated
+        life["actions"] += action.astype(self.spaces.action_dtype).tobytes()
+        life["sum"] = zlib.crc32(obs.tobytes() + np.float64(reward).tobytes(), life["sum"])
+        self.seen.update(info)
+        numbers = [number(info, *reader) for reader in self.keys.items()]
+        state = self._reset(slot) if done and not last else obs
+        return state, obs, reward, terminated, done, *numbers
+
+    def step(
+        self, state: Tensor, action: Tensor, noise: Tensor, clock: Tensor, left: Tensor
+    ) -> Moved:
+        """The environment of a life that has ended is left alone."""
+        rows = [
+            self._step(slot, taken, episodes == 1)
+            if episodes > 0
+            else (obs, obs, 0.0, False, False, *[0.0] * len(self.keys))
+            for slot, (obs, taken, episodes) in enumerate(
+                zip(state.cpu().numpy(), action.cpu().numpy(), left.tolist(), strict=True)
+            )
+        ]
+        state, obs, reward, terminated, done, *info = map(self._tensor, zip(*rows, strict=True))
+        return Moved(state, obs, reward, terminated, done, dict(zip(self.keys, info, strict=True)))
+
+    def _tensor(self, rows: Any) -> Tensor:
+        return tensor(np.array(rows), self.config.device)
+
+    def state_dict(self) -> Any:
+        return [life | {"actions": np.array(life["actions"], np.uint8)} for life in self.lives]
+
+    def load_state_dict(self, saved: Any) -> list[int]:
+        """Replay each life. Returns the slots whose environments did not do the same again."""
+        for slot, life in enumerate(saved):
+            self._begin(slot, life["seed"])
+            actions = np.frombuffer(life["actions"].tobytes(), self.spaces.action_dtype)
+            for action in actions.reshape(-1, *(self.spaces.action.shape or ())):
+                self._step(slot, action, last=False)
+        return [i for i, life in enumerate(saved) if life["sum"] != self.lives[i]["sum"]]
+
+    def close(self) -> None:
+        self.opened.close()
+
+
+World = TensorWorld | GymWorld
+
+
+def info_keys(config: Config, readers: Mapping[str, str]) -> dict[str, str]:
+    """Each key of `info` to keep, with the config key that asks for it."""
+    return {SUCCESS: "success_rate"} | dict.fromkeys(config.env.log, "env.log") | dict(readers)
+
+
+def tensor_world(config: Config, spaces: Spaces, keys: Mapping[str, str]) -> TensorWorld | None:
+    """None unless the environment is a `Task` that networks can use as it is, with no wrapper."""
+    with closed_after(make(config.env), config.env.id) as env:
+        layer, limits = env, []
+        while isinstance(layer, _PLAIN_WRAPPERS):
+            limits += [layer._max_episode_steps] if isinstance(layer, _PLAIN_WRAPPERS[0]) else []
+            layer = layer.env
+    seen, actions = spaces.observation_space, spaces.action_space
+    floats = isinstance(seen, gym.spaces.Box) and seen.shape and not spaces.bytes
+    if isinstance(layer, TaskEnv) and floats and actions == spaces.action:
+        return TensorWorld(layer.task, min([*limits, layer.task.max_steps]), config, keys)
+    return None
