@@ -1,7 +1,7 @@
 # One reward for 128 tabular agents at a time, each with 30 episodes to find a hidden goal
 algo: a2c
 total_steps: 30_000_000
-log_every: 500_000
+log_every: 250_000
 checkpoint_every: 5_000_000
 eval_every: 0
 eval_episodes: 500

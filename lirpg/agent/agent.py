@@ -23,12 +23,16 @@ from lirpg.envs.info import at_episode_end
 from lirpg.envs.normalizers import Normalizer
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe
+from lirpg.lifetimes.cohort import Life
+from lirpg.lifetimes.trainer import LifetimeTrainer
 from lirpg.rewards.component import Component
 from lirpg.runs import checkpoint
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import open_run
 from lirpg.trainers.base import Trainer
 from lirpg.trainers.building import build
+
+MAX_LIVES = 100_000
 
 
 class Episode(NamedTuple):
@@ -90,7 +94,8 @@ class Agent:
     def intrinsic_reward(self, obs: Any, action: Any, next_obs: Any = None) -> Any:
         """r_in, before its weight, for one transition or a batch.
 
-        Only `count`, `rnd` and a user's own source read `next_obs`. It defaults to `obs`.
+        Only `count`, `rnd` and a user's own source read `next_obs`. It defaults to `obs`. A
+        reward with memory takes each transition as the first of a life; `RewardWrapper` remembers.
         """
         return self._score(self._intrinsic(), obs, action, next_obs)
 
@@ -100,6 +105,11 @@ class Agent:
         return self._learner.intrinsic
 
     def _score(self, intrinsic: Component, obs: Any, action: Any, next_obs: Any = None) -> Any:
+        seen, single = self._transition(obs, action, next_obs)
+        reward = intrinsic(*seen).cpu().numpy()
+        return reward[0] if single else reward
+
+    def _transition(self, obs: Any, action: Any, next_obs: Any) -> tuple[Any, bool]:
         encoded, single = self._encode(obs)
         try:
             taken = self._spaces.encode_actions(action, len(encoded))
@@ -108,8 +118,7 @@ class Agent:
                 f"expected {len(encoded)} action(s) of {self.action_space} ({describe(error)})."
             ) from None
         following = encoded if next_obs is None else self._encode(next_obs)[0]
-        reward = intrinsic(encoded, taken, following).cpu().numpy()
-        return reward[0] if single else reward
+        return (encoded, taken, following), single
 
     def reward_history(self) -> list[tuple[int, Callable[..., Any]]]:
         """(step, a function like `intrinsic_reward`) for each snapshot taken in training."""
@@ -144,17 +153,36 @@ class Agent:
         seen, then = (batch(self.observation_space, items) for items in (obs, next_obs))
         return Episode(seen, np.stack(action), then, np.array(hidden), np.array(paid))
 
+    def lifetimes(self, count: int = 100) -> np.ndarray:
+        """[count, episodes]: the return of each episode of new agents, each on a new task."""
+        return np.array([life.returns for life in self._lives(count)])
+
+    def _lives(self, count: int, video: Any = None) -> list[Life]:
+        if not isinstance(self._learner, LifetimeTrainer):
+            raise UsageError(f"{self._folder.path} has one agent: lifetime.episodes was not set.")
+        if video:
+            raise UsageError("a run over lifetimes has no video. `lirpg inspect` animates a life.")
+        if not 1 <= count <= MAX_LIVES:
+            raise UsageError(f"the number of lives must be from 1 to {MAX_LIVES:,}, not {count:,}.")
+        with no_imports_from(self._folder.path):
+            return self._learner.score(count)
+
     def evaluate(
         self, episodes: int = 10, video: str | os.PathLike[str] | None = None
     ) -> list[tuple[float, int]]:
         """(return, length) of episodes with no exploration noise. `video` gets the first."""
-        played = self._evaluated(episodes, video)
-        return [(total, length) for total, length, _ in played]
+        played = self.outcomes(episodes, video)
+        return [(one["return"], round(one["episode_length"])) for one in played]
 
     def outcomes(
         self, episodes: int = 10, video: str | os.PathLike[str] | None = None
     ) -> list[dict[str, float]]:
-        """Of the same episodes, the return and the length, and what the last `info` gave."""
+        """Of the same episodes, the return and the length, and what the last `info` gave.
+
+        For a run over lifetimes, each is the mean episode of a new life.
+        """
+        if self.config.lifetime.episodes:
+            return [life.mean_episode() for life in self._lives(episodes, video)]
         return [
             {"return": total, "episode_length": length} | at_episode_end(info, self.config.env.log)
             for total, length, info in self._evaluated(episodes, video)

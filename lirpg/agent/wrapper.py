@@ -5,15 +5,22 @@ import os
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+import torch
 
 from lirpg.agent.agent import load
+from lirpg.config.rewards import EXTRINSIC
+from lirpg.envs.info import number
+from lirpg.envs.rollout import Rollout
 from lirpg.errors import UsageError
 
 
 class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Pays `weight · r_in + extrinsic_weight · r`, with the frozen r_in of the run folder `run`.
 
-    `info["intrinsic_reward"]` and `info["extrinsic_reward"]` hold the two parts, unweighted.
+    `info["intrinsic_reward"]` and `info["extrinsic_reward"]` hold the two parts, unweighted. For
+    a run with `terms`, r_in is the weighted sum of all but the environment's reward. A reward's
+    memory lasts until `reset(options={"new_task": True})`.
     """
 
     def __init__(
@@ -28,23 +35,52 @@ class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         )
         gym.Wrapper.__init__(self, env)
         self._agent, self._weights = load(run), (weight, extrinsic_weight)
-        self._agent._intrinsic()
+        self._reward = self._agent._learner.reward
+        self._parts = [p for name, p in self._reward.components.items() if name != EXTRINSIC]
+        if self._agent.config.terms:
+            # In the environment's units, and in the proportions that the run's learner saw.
+            weights = self._reward.weights
+            factors = self._reward.factors(weights)
+            self._sizes = list(zip(weights[1:], factors[1:] / factors[0], strict=True))
+        else:
+            self._sizes = [(1.0, self._agent._intrinsic().scale)]
         for name in ("observation_space", "action_space"):
             if (theirs := getattr(self._agent, name)) != getattr(env, name):
                 raise UsageError(
                     f"the reward of {run} was learned on the {name} {theirs}, and this environment "
                     f"has {getattr(env, name)}. Wrap one like {self._agent.config.env.id}."
                 )
+        self._forget()
+
+    def _forget(self) -> None:
+        for part in self._reward.components.values():
+            part.memory = part.fresh_memory(1)
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(**kwargs)
+        if (kwargs.get("options") or {}).get("new_task"):
+            self._forget()
         self._obs = copy.deepcopy(obs)
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, extrinsic, terminated, truncated, info = self.env.step(action)
-        intrinsic = float(self._agent.intrinsic_reward(self._obs, action, obs))
+        seen = self._agent._transition(self._obs, action, obs)[0]
+        flags = np.array([True, terminated, terminated or truncated], bool)[:, None, None]
+        read = {k: np.full((1, 1), number(info, k, by)) for k, by in self._reward.readers.items()}
+        paid = np.full((1, 1), extrinsic, float)
+        intrinsic = self._score(Rollout(*(x[None] for x in seen), paid, *flags)._replace(info=read))
         self._obs = copy.deepcopy(obs)
         reward = self._weights[0] * intrinsic + self._weights[1] * float(extrinsic)
         info = info | {"intrinsic_reward": intrinsic, "extrinsic_reward": extrinsic}
         return obs, reward, terminated, truncated, info
+
+    @torch.no_grad()
+    def _score(self, step: Rollout) -> float:
+        step, total = self._reward.annotated(step), 0.0
+        for part, (weight, factor) in zip(self._parts, self._sizes, strict=True):
+            value, part.memory = part.score(step)
+            if part.gate:
+                weight += part.unit * float(part.gate(part.normalized(step.obs)))
+            total += float(value * (weight * factor))
+        return total

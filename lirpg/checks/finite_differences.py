@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from lirpg.envs.rollout import Rollout
 from lirpg.meta.optimizers import as_constant
-from lirpg.trainers.base import MetaTrainer
+from lirpg.trainers.base import Trainer
 
 # A large step can straddle the kink of a ReLU or a clip, and a small one drowns in rounding.
 # A wrong gradient is wrong at all of them.
@@ -57,13 +56,14 @@ class _Held:
         return self.values[self.next - 1]
 
 
-def meta_gradient_error(learner: MetaTrainer, rollout: Rollout, directions: int = 3) -> float:
+def meta_gradient_error(learner: Trainer, rollout: Any, directions: int = 3) -> float:
     """The largest relative error of the slope of L_ex, along the gradient and random directions.
 
     A random direction's error is relative to the slope that such a direction usually has, since
     its own may be close to 0 by chance. A gradient of zero gives infinity.
     """
-    objective, eta, held = learner.meta_objective(rollout), learner.eta.state.params, _Held()
+    objective, held = learner.meta_objective(rollout), _Held()
+    eta = learner.models["eta"].state.params
 
     def loss(at: Tensor) -> tuple[Tensor, Tensor]:
         held.next = 0

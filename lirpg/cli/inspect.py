@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="RUN", help="the run folder")
     add("--out", required=True, metavar="DIR", help="where to write index.html and the figures")
-    add("--episodes", type=count, default=5, metavar="N", help="how many to play (default: 5)")
+    add("--episodes", type=count, metavar="N", help="how many to play (default: 5)")
     for part, noun in (("obs", "observation"), ("action", "action")):
         text = f"a name for each dimension of the {noun}, with commas between them"
         add(f"--{part}-names", type=_names, default=[], metavar="A,B", help=text)

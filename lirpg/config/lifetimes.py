@@ -1,5 +1,6 @@
 """The `lifetime` section, and what the other sections may hold in a run over lifetimes."""
 
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,7 @@ from pydantic import Field
 
 from lirpg.config.fields import Count, Fraction, NonNegative, Section
 
-MAX_WINDOW, MAX_BATCH = 2048, 2**22  # steps in one outer step: of one life, and of all
+MAX_WINDOW = 2048  # steps of one life in one outer step
 
 # Keys that only a run with one agent reads, each with the way to do the same for lifetimes.
 _NOT_READ = {
@@ -30,7 +31,7 @@ _NOT_READ = {
 
 
 class Lifetime(Section):
-    episodes: Annotated[Count, Field(le=100_000)] | None = None
+    episodes: Annotated[Count, Field(le=10_000)] | None = None
     parallel: Annotated[Count, Field(le=16_384)] = 64
     objective: Literal["lifetime", "episode"] = "lifetime"
     entropy_coef: NonNegative = 0.01
@@ -48,7 +49,7 @@ def check(config: Any) -> None:
         config.algo = "a2c"
     if config.algo != "a2c":
         raise ValueError(
-            f"the agents of lifetime.episodes take one step on each rollout, and algo={config.algo} "
+            f"the agents of lifetimes take one step on each rollout, and algo={config.algo} "
             "does not. Set algo=a2c. To teach another learner, use intrinsic.load_from afterwards"
         )
     for key, instead in _NOT_READ.items():
@@ -67,11 +68,31 @@ def check(config: Any) -> None:
             key = "network" if term.network else f"learn={term.learn}"
             raise ValueError(f"terms.{name}.{key} does not apply to lifetimes. Remove it")
     window = (config.meta.unroll + 1) * config.a2c.rollout_steps
-    batch = config.lifetime.parallel * max(window, config.lifetime.episodes // 16)
     if window > MAX_WINDOW:
         raise ValueError(
             f"(meta.unroll + 1) × a2c.rollout_steps is {window:,}, and lifetimes take at most "
             f"{MAX_WINDOW:,}. Lower one of them"
         )
-    if batch > MAX_BATCH:
-        raise ValueError("so many lives of this length would not fit. Lower lifetime.parallel")
+
+
+def unused(config: Any) -> Iterator[str]:
+    """A line for each key that is off its default, and that this run will not read."""
+    life, read = config.lifetime, set(Lifetime.model_fields)
+    if not life.episodes:
+        read = {"agent", "cell", "width", "reads_action"} if config.intrinsic.memory else set()
+    changed = [f"lifetime.{key}" for key in life.model_dump(exclude=read, exclude_defaults=True)]
+    if changed:
+        yield f"without lifetime.episodes, this run has no use for {', '.join(changed)}"
+    if life.episodes and life.learner != "q_learning" and life.epsilon != Lifetime().epsilon:
+        yield "lifetime.epsilon does nothing, unless lifetime.learner=q_learning"
+    own = config.network.model_dump(include={"hidden", "activation"}, exclude_defaults=True)
+    for key in own if life.episodes and life.agent == "tabular" else ():
+        yield f"network.{key} does nothing for lifetime.agent=tabular. Set lifetime.agent=mlp"
+
+
+def describe(config: Any) -> str | None:
+    life = config.lifetime
+    agents = life.agent + f" {config.network.hidden}" * (life.agent != "tabular")
+    return (
+        life.episodes and f"lives: {life.parallel} at once, of {life.episodes} episodes, {agents}"
+    )

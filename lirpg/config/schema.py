@@ -26,7 +26,13 @@ from lirpg.config.learners import (
     PPOSettings,
     TD3Settings,
 )
-from lirpg.config.rewards import INTRINSIC, IntrinsicSettings, LifeTermSettings, TermName, TermSettings
+from lirpg.config.rewards import (
+    INTRINSIC,
+    IntrinsicSettings,
+    LifeTermSettings,
+    TermName,
+    TermSettings,
+)
 
 Algo: Any = Literal[tuple(LEARNERS)]
 Keys = Annotated[list[Text], Listed]

@@ -8,6 +8,7 @@ import lirpg
 from lirpg.config import read_yaml
 from lirpg.errors import UsageError, describe, notify
 from lirpg.inspection.inspection import inspect_agent, reward_plots, reward_sections
+from lirpg.inspection.life_page import life_files
 from lirpg.reports import page, panels, terms
 from lirpg.reports.conditions import complete
 from lirpg.reports.drawing import Look, plot_files
@@ -24,7 +25,7 @@ _MOST_POINTS = 1000
 
 
 class Request(NamedTuple):
-    episodes: int
+    episodes: int | None
     obs_names: Sequence[str]
     action_names: Sequence[str]
     look: Look
@@ -49,11 +50,15 @@ def inspection_files(
         for name, _, weight, share in weights.rows
     ]
     basis = f"{folder.path}: {family(config)}, seed {run.seed}."
-    sections = terms.SECTIONS
+    if config["lifetime.episodes"]:
+        if request.obs_names or request.action_names or request.episodes:
+            notify("one whole life is shown, so --episodes and the names of dimensions go unused")
+        return life_files(lirpg.load(folder.path), basis, request.look)
+    sections, episodes = terms.SECTIONS, request.episodes or 5
     tables: dict[str, Table] = {}
     if config["intrinsic.kind"] != "none":
         inspection = inspect_agent(
-            lirpg.load(folder.path), request.episodes, request.obs_names, request.action_names
+            lirpg.load(folder.path), episodes, request.obs_names, request.action_names
         )
         of_reward = {
             n.removeprefix("reward/"): s for n, s in logged.items() if n.startswith("reward/")
@@ -61,9 +66,7 @@ def inspection_files(
         more, tables = reward_plots(inspection, of_reward, request.look)
         plots, sections = plots | more, sections | reward_sections(inspection)
         findings += inspection.findings()
-        basis += (
-            f" Episodes played: {request.episodes}. Steps sampled: {len(inspection.learned):,}."
-        )
+        basis += f" Episodes played: {episodes}. Steps sampled: {len(inspection.learned):,}."
     elif not findings and term_names(config):
         raise UsageError(f"{folder.path} has not logged its terms yet. Let it train further.")
     elif not findings:

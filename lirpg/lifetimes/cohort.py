@@ -1,5 +1,6 @@
 """P lives at once: their births, their rollouts, and what each earned."""
 
+from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,10 @@ class Life(NamedTuple):
     steps: int
     outcomes: dict[str, float]  # means of what the episodes' last `info` gave
 
+    def mean_episode(self) -> dict[str, float]:
+        length = self.steps / len(self.returns)
+        return {"return": float(self.returns.mean()), "episode_length": length} | self.outcomes
+
 
 class Cohort:
     """It stands where a run with one agent has its `Collector`."""
@@ -36,6 +41,7 @@ class Cohort:
         self.awaited = Awaited(config, trainer.reward.readers)
         self.returns = np.zeros((size, self.episodes))
         self.totals = np.zeros((size, 1 + len(self.logged)))  # steps, and then the logged keys
+        self.latest: deque[np.ndarray] = deque(maxlen=100)  # the returns of whole lives
 
     def start(self) -> None:
         self.lives = self._born(np.arange(self.size))
@@ -44,7 +50,9 @@ class Cohort:
         count, world = len(slots), self.world.begin(slots, self.rng)
         clock, owed = torch.zeros(2, count, device=self.device)
         agent = self.trainer.learner.newborn(count, self.rng)
-        return Lives(world, clock, owed, clock + self.episodes, agent, *self.trainer.shared.fresh(count))
+        return Lives(
+            world, clock, owed, clock + self.episodes, agent, *self.trainer.shared.fresh(count)
+        )
 
     def renew(self, slots: np.ndarray) -> None:
         """Replace all that these lives had."""
@@ -84,7 +92,9 @@ class Cohort:
         """The slots of the lives that are over, and those lives."""
         slots = np.flatnonzero(self.lives.left.cpu().numpy() <= 0)
         lives = []
-        for returns, (steps, *sums) in zip(self.returns[slots], self.totals[slots].tolist(), strict=True):
+        for returns, (steps, *sums) in zip(
+            self.returns[slots], self.totals[slots].tolist(), strict=True
+        ):
             outcomes = {
                 name: total / self.episodes
                 for (key, name), total in zip(self.logged.items(), sums, strict=True)
@@ -98,6 +108,7 @@ class Cohort:
 
     def state_dict(self) -> dict[str, Any]:
         own = {"stream": self.rng, "returns": self.returns, "totals": self.totals}
+        own["latest"] = np.array(self.latest)
         seen = sorted(map(str, self.world.seen))
         return own | {"lives": leaves(self.lives), "world": self.world.state_dict(), "seen": seen}
 
@@ -105,6 +116,7 @@ class Cohort:
         like = self._born(np.arange(1))
         self.lives = rebuild(like, (x.to(self.device, copy=True) for x in saved["lives"]))
         self.rng, self.returns, self.totals = saved["stream"], saved["returns"], saved["totals"]
+        self.latest.extend(saved["latest"])
         self.world.seen.update(saved["seen"])
         if lost := self.world.load_state_dict(saved["world"]):
             notify(

@@ -109,7 +109,11 @@ class Method:
             lived = joined(rows, torch.stack)
             reward, memories = self.eta.reward(eta, lived.steps, lives.memories)
         agent, _ = self.agents.update(tracked(lives.agent), lived.steps, reward, rates)
-        return Lives(state, clock, owed, left, agent.detach(), memories, lives.critic), lived, reward
+        return (
+            Lives(state, clock, owed, left, agent.detach(), memories, lives.critic),
+            lived,
+            reward,
+        )
 
     def meta_update(
         self, eta: Any, before: Lives, rollouts: tuple[Lived, ...], rates: Rates, outer: Outer
@@ -142,6 +146,8 @@ class Method:
 
     def _advantage(self, value: Tensor, steps: Steps, left: Tensor, outer: Outer) -> Tensor:
         """Of every step but the first. `value[t]` has seen step t, and is about those after it."""
-        ends = steps.done if self.config.lifetime.objective == "episode" else steps.done & (left <= 1)
+        ends = (
+            steps.done if self.config.lifetime.objective == "episode" else steps.done & (left <= 1)
+        )
         discount = outer.gamma * ~ends[1:]
         return gae(steps.reward[1:], value[:-1], value[1:], discount, outer.gae_lambda * discount)

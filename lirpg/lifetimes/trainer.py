@@ -1,19 +1,20 @@
 """The outer step, and the scoring of a reward on new lives."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lirpg import seeding
 from lirpg.compilation import Example, Program, recording
 from lirpg.config import Config
+from lirpg.envs.replay import memory_limit
 from lirpg.envs.spaces import Spaces
-from lirpg.errors import RunError
+from lirpg.errors import RunError, UsageError
 from lirpg.learners.base import Metrics
 from lirpg.lifetimes import worlds
 from lirpg.lifetimes.agents import Agents, QLearners
@@ -27,6 +28,23 @@ MAX_EPISODE_STEPS = 30_000  # in scoring, which would never end if an episode di
 _SCORED_AT_ONCE = 500
 
 
+def _check_room(config: Config, agents: Agents) -> None:
+    """It errs low. Each life has its own θ at every step of the unroll, and its own graph."""
+    life, steps = config.lifetime, (config.meta.unroll + 1) * config.learns_by_meta_gradient + 1
+    row = 4 * math.prod(agents.spaces.obs.shape) + 16 * life.width * config.learns_by_meta_gradient
+    weights = sum(p.numel() for p in agents.module.parameters())
+    needed = (
+        4
+        * life.parallel
+        * (steps * (3 * weights + agents.rollout_steps * row) + 2 * (life.episodes or 0))
+    )
+    if needed > (room := 0.8 * memory_limit()):
+        raise UsageError(
+            f"{life.parallel:,} lives at once need {needed / 1e9:,.1f} GB, and {room / 1e9:.1f} GB "
+            "of memory can be spared. Lower lifetime.parallel, meta.unroll or the networks' sizes."
+        )
+
+
 class LifetimeTrainer(Trainer):
     learner: Agents
     batchable = False  # its programs are batched over lives already
@@ -34,6 +52,7 @@ class LifetimeTrainer(Trainer):
     def __init__(self, config: Config, spaces: Spaces, lent: Any) -> None:
         agents = (QLearners if config.lifetime.learner == "q_learning" else Agents)(config, spaces)
         super().__init__(agents, Mixture(config, spaces, agents.normalizer, lent))
+        _check_room(config, agents)
         self.shared = LifeEta(config, self.reward)
         self.models |= {"eta": self.shared.model} if self.shared.model else {}
         self.method, meta = Method(config, agents, self.shared), config.meta
@@ -54,9 +73,11 @@ class LifetimeTrainer(Trainer):
         assert self.tensor_world
         return self.method.live(self.tensor_world, *arguments)
 
-    def cohort(self) -> Cohort:
+    def new_collector(self) -> Cohort:
         """The lives to train on."""
-        return Cohort(self, self.config.lifetime.parallel, seeding.generator(self.config.seed, "env"))
+        return Cohort(
+            self, self.config.lifetime.parallel, seeding.generator(self.config.seed, "env")
+        )
 
     def step(self, cohort: Cohort) -> tuple[list[Life], Metrics]:
         """One outer step. A life that ends within it waits, and is replaced at its end."""
@@ -91,8 +112,8 @@ class LifetimeTrainer(Trainer):
         while (alive := cohort.lives.left > 0).any():
             if cohort.lives.clock[alive].max() > MAX_EPISODE_STEPS:
                 raise RunError(
-                    f"an episode of {self.config.env.id} has passed {MAX_EPISODE_STEPS:,} steps, so "
-                    "its life may never end. Wrap the environment in gymnasium's TimeLimit."
+                    f"an episode of {self.config.env.id} has passed {MAX_EPISODE_STEPS:,} steps, "
+                    "so its life may never end. Wrap the environment in gymnasium's TimeLimit."
                 )
             lived, reward = cohort.rollout()
             cohort.record([lived])
@@ -115,13 +136,15 @@ class LifetimeTrainer(Trainer):
         try:
             with self.new_lives(self.config.lifetime.parallel) as cohort, recording() as examples:
                 self.step(cohort)
+        except RunError as error:
+            raise UsageError(str(error)) from error
         finally:
             self.learner.steps = steps
             for model, state in states:
                 model.state = state
         return examples
 
-    def meta_objective(self, cohort: Cohort) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    def meta_objective(self, cohort: Any) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
         """η ↦ (the outer loss, its gradient) on the next rollouts, by the code that trains."""
         before, weights = cohort.lives, self.shared.params[1]
         rollouts = tuple(cohort.rollout()[0] for _ in range(self.span))
@@ -134,8 +157,3 @@ class LifetimeTrainer(Trainer):
             return metrics["meta/loss"], gradient
 
         return objective
-
-
-def mean_returns(lives: list[Life]) -> np.ndarray:
-    """For each episode of a life."""
-    return np.mean([life.returns for life in lives], axis=0)

@@ -74,6 +74,8 @@ class LSTM(nn.Module):
 class History(nn.Module):
     """Its memory [N, size] is the cell's state, and then the number of episodes so far."""
 
+    trunk = None  # it has no features for an extrinsic critic to share
+
     def __init__(
         self, observation_space: Space, action_space: Space, settings: Lifetime, memory: bool
     ) -> None:

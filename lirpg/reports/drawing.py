@@ -4,6 +4,7 @@ import io
 import textwrap
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -66,10 +67,14 @@ def plot_files(plots: Mapping[str, Plot]) -> dict[str, bytes]:
     return render({name: plot.draw for name, plot in plots.items()}) | data
 
 
+def styled() -> AbstractContextManager[None]:
+    return style.context(["default", _STYLE])
+
+
 def render(drawers: Mapping[str, Callable[[], Figure]]) -> dict[str, bytes]:
     """Each figure in each format, by file name, whatever the user's matplotlibrc says."""
     files = {}
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
+    with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         warnings.filterwarnings("error", "constrained_layout not applied")
         for name, draw in drawers.items():

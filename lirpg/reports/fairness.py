@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from lirpg.reports.grouping import Group, differing_keys
 
 # Scores are sums of the reward that comes out of the environment and its wrappers.
-_SHAPE_THE_SCORE = ("env.wrappers", "env.reward_from", "env.factory", "env.kwargs.", "env.id")
+_SHAPE_THE_SCORE = (
+    "env.wrappers",
+    "env.reward_from",
+    "env.factory",
+    "env.kwargs.",
+    "env.id",
+    "lifetime.episodes",
+)
 _SAME_LENGTH = 1.05  # a monitor file counts only the steps of whole episodes
 
 

@@ -17,6 +17,8 @@ def family(flat: Mapping[str, Any]) -> str:
     """The learner and its rewards."""
     kind, frozen = flat["intrinsic.kind"], flat.get("meta.frozen")
     parts = [flat["algo"].upper()]
+    if flat.get("lifetime.episodes"):
+        parts = [f"Lifetime {'Q-learning' if flat['lifetime.learner'] == 'q_learning' else 'A2C'}"]
     if kind != "none":
         parts.append(("frozen " if frozen and kind == "lirpg" else "") + _KINDS.get(kind, kind))
     by_learning = defaultdict(list)

@@ -61,6 +61,11 @@ def image(png: bytes, description: str) -> str:
     )
 
 
+def animation(gif: bytes, description: str) -> str:
+    data = base64.b64encode(gif).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/gif;base64,{data}">'
+
+
 def folded(summary: str, content: str) -> str:
     return f"<details>{element('summary', summary)}{content}</details>"
 

@@ -48,11 +48,12 @@ def lines_figure(
     quantity: str,
     look: Look,
     zero: bool = False,
+    along: str = "Steps",
 ) -> Figure:
     """A line and its interval for each name in each panel. Every panel has its own scale."""
     names = [name for name in styles if name and any(name in bands for bands in panels.values())]
     legend = {name: Line2D([], [], **styles[name]) for name in names}
-    figure, all_axes = _over_steps(list(panels), legend, quantity, look)
+    figure, all_axes = _over_steps(list(panels), legend, quantity, look, along)
     for axes, bands in zip(all_axes, panels.values(), strict=False):
         for name, (steps, (value, low, high)) in bands.items():
             axes.plot(steps, value, marker="o" if len(steps) == 1 else None, **styles[name])
@@ -85,7 +86,11 @@ def stacks_figure(panels: Mapping[str, Stack], styles: Styles, quantity: str, lo
 
 
 def _over_steps(
-    titles: Sequence[str], legend: Mapping[str, Artist], quantity: str, look: Look
+    titles: Sequence[str],
+    legend: Mapping[str, Artist],
+    quantity: str,
+    look: Look,
+    along: str = "Steps",
 ) -> tuple[Figure, list[Axes]]:
     titles = titles[:MOST_PANELS]
     columns = columns_for(len(titles), look)
@@ -101,7 +106,7 @@ def _over_steps(
     figure = look.figure(width, height)
     panels = grid(figure, titles, columns)
     for index, axes in enumerate(panels):
-        axes.set_xlabel("Steps" if index + columns >= len(titles) else "")
+        axes.set_xlabel(along if index + columns >= len(titles) else "")
         axes.set_ylabel(label(quantity, 30) if index % columns == 0 else "")
     if names:
         place: Any = {"loc": "outside lower center", "ncols": per_row}

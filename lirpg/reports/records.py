@@ -84,6 +84,7 @@ class Record(BaseModel):
     code: dict[str, str] | None = None  # a hash of each of the user's modules
     lender: str | None = None  # a hash of the reward that `intrinsic.load_from` lent
     legs: list[Leg] = []
+    episode_returns: list[float] | None = None  # within a life, if the run is over lifetimes
     config: dict[str, Any]
     curve: Curve = Curve()
     eval_curve: Curve = Curve()

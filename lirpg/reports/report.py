@@ -1,6 +1,6 @@
 """A comparison as files: the page, the figures and the tables."""
 
-from lirpg.reports import page, report_tables, terms
+from lirpg.reports import lives, page, report_tables, terms
 from lirpg.reports.comparison import Comparison, counted
 from lirpg.reports.drawing import Look, plot_files
 from lirpg.reports.output import INDEX
@@ -60,6 +60,8 @@ def _page(
             "results",
         ),
     ]
+    if "lives.png" in figures:
+        parts.append(section(*lives.SECTION, "lives"))
     if comparison.improvement:
         caption = (
             f"The chance that a run beats a run of {comparison.baseline} on the same task, "

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from lirpg.reports import panels
 from lirpg.reports.comparison import RETURNS, Comparison
 from lirpg.reports.drawing import Look, Plot, label
+from lirpg.reports.lives import life_plots
 from lirpg.reports.panels import MOST_PANELS, Styles
 from lirpg.reports.stats import Estimate
 from lirpg.reports.tables import Cell, Table
@@ -61,9 +62,8 @@ def report_plots(comparison: Comparison, look: Look) -> dict[str, Plot]:
         title, mark = f"IQM of normalised {what} ({scale})", 1.0 if reference else None
         draw = partial(_intervals, comparison.aggregate, styles, look, title, mark)
         plots["aggregate"] = Plot(draw, _estimates(comparison.aggregate, "iqm"))
-    return plots | term_plots(
-        [arm for arm in arms(comparison) if arm.method in styles], styles, look
-    )
+    shown = [arm for arm in arms(comparison) if arm.method in styles]
+    return plots | life_plots(shown, styles, look) | term_plots(shown, styles, look)
 
 
 def _estimates(estimates: Mapping[str, Estimate], name: str) -> Table:

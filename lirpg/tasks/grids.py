@@ -66,6 +66,15 @@ class Grid(Family):
         """How many episodes of this life came before this one."""
         return state[..., 1].long()
 
+    def everywhere(self, state: Tensor) -> Tensor:
+        """One state, with the agent moved to each cell that is not a wall."""
+        cells = torch.as_tensor(np.flatnonzero(self._marks != "#")).to(state)
+        return torch.cat([cells[:, None], state[1:].expand(len(cells), -1)], -1)
+
+    def occupancy(self, obs: Tensor) -> Tensor:
+        """The one-hot code of the agent's cell, from either kind of observation."""
+        return obs if self.observation == "one_hot" else obs[..., 0].flatten(-2)
+
     def new_task(self, noise: Tensor) -> Tensor:
         order = _choose(noise[..., :1], self._orders)
         zero = torch.zeros_like(order)

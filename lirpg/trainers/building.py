@@ -27,8 +27,10 @@ _META_TRAINERS: dict[str, Any] = {
     "rollouts": RolloutTrainer,
     "replay": ReplayTrainer,
 }
+_LIFETIMES = "lirpg.lifetimes.trainer:LifetimeTrainer"
 # Compiling takes about as long as this many gradient steps, or this many actions, save.
 _REPAYING_UPDATES, _REPAYING_ACTIONS = 10_000, 300_000
+_REPAYING_LIFETIME_STEPS = 4_000_000
 
 
 def build(config: Config, spaces: Spaces, lent: Mapping[str, Any] | None = None) -> Trainer:
@@ -39,6 +41,8 @@ def build(config: Config, spaces: Spaces, lent: Mapping[str, Any] | None = None)
         raise UsageError(
             f"device={config.device} cannot be used here ({describe(error)}). Set device=cpu."
         ) from error
+    if config.lifetime.episodes:
+        return resolve(_LIFETIMES, "lifetime.episodes")(config, spaces, lent or {})
     learner = resolve(LEARNERS[config.algo].learner, "algo")(config, spaces)
     reward = Mixture(config, spaces, learner.normalizer, lent or {})
     return (_META_TRAINERS[learner.sampling] if reward.trainable else Trainer)(learner, reward)
@@ -88,6 +92,8 @@ def worth_compiling(config: Config) -> bool:
         return config.compile
     if config.device != "cpu":
         return False
+    if config.lifetime.episodes:  # the compiler gains nothing on many small convolutions
+        return config.total_steps >= _REPAYING_LIFETIME_STEPS and config.lifetime.agent != "cnn"
     actions = config.total_steps / config.env.num_envs
     updates = config.learner.updates(config.total_steps, config.env.num_envs)
     updates *= 3 if config.learns_by_meta_gradient else 1

@@ -12,7 +12,7 @@ import torch
 from lirpg import seeding, streams
 from lirpg.agent.borrowing import lent_terms
 from lirpg.compilation import Example
-from lirpg.config import Config
+from lirpg.config import Config, lifetimes
 from lirpg.config import loading as configs
 from lirpg.config.references import no_imports_from
 from lirpg.envs.collector import Collector
@@ -27,6 +27,7 @@ from lirpg.trainers.base import Trainer
 from lirpg.trainers.building import build, rehearse, worth_compiling
 from lirpg.trainers.sizes import check_sizes
 from lirpg.training.callbacks import Callback
+from lirpg.training.lifetimes import LifetimeLoop
 from lirpg.training.loop import Loop, drive
 
 
@@ -37,7 +38,10 @@ class Run:
 
     def __str__(self) -> str:
         score = self.summary["final_return"]
-        result = "no finished episode" if score is None else f"final return {score:.1f}"
+        of_lives = "episode_returns" in self.summary
+        result = f"no finished {'life' if of_lives else 'episode'}"
+        if score is not None:
+            result = f"final return {score:.{3 if of_lives else 1}f}"
         if "success_rate" in self.summary:
             result += f", success rate {self.summary['success_rate']:.2f}"
         line = f"{self.summary['status']} at {self.summary['steps']:,} steps, {result}: {self.path}"
@@ -56,6 +60,10 @@ def _compiles(learner: Trainer, collector: Collector, before: bool | None) -> bo
     # The two paths round differently, so a run stays on the one that it began with.
     wanted = worth_compiling(config) if before is None else before
     return wanted and learner.compile(examples, insist=before is None and config.compile is True)
+
+
+def _loop(config: Config) -> type[Loop]:
+    return LifetimeLoop if config.lifetime.episodes else Loop
 
 
 def train(config: Config, callback: Callback | None = None) -> Run:
@@ -85,8 +93,8 @@ def starting(
         with folder.locked():
             folder.refuse_if_used()
             if learner.spaces.has_axes:  # for a vector there was no choice
-                notify(describe_policy(config, learner.spaces.obs))
-            yield Loop(folder, learner, collector, compiled, callback)
+                notify(lifetimes.describe(config) or describe_policy(config, learner.spaces.obs))
+            yield _loop(config)(folder, learner, collector, compiled, callback)
 
 
 def resume(
@@ -150,7 +158,7 @@ def resuming(
         with folder.locked():
             if folder.read_summary() != summary:
                 raise UsageError(f"another process has just written {folder.path}. Try again.")
-            yield Loop(folder, learner, collector, compiled, callback)
+            yield _loop(config)(folder, learner, collector, compiled, callback)
 
 
 def _stored(folder: RunFolder) -> tuple[Config, dict[str, Any], dict[str, Any] | None]:
@@ -221,6 +229,8 @@ def checked(config: Config) -> Config:
 
 
 def _warn(config: Config) -> None:
+    for notice in lifetimes.unused(config):
+        notify(notice)
     if config.intrinsic.kind != "none" and config.intrinsic.weight == 0:
         notify(f"intrinsic.weight is 0, so the {config.intrinsic.kind} reward has no effect")
     for key, value in identity.references(config):

@@ -14,7 +14,7 @@ import torch
 
 from lirpg import seeding
 from lirpg.agent import Agent
-from lirpg.envs.collector import DIVERGED, Collected, Collector
+from lirpg.envs.collector import DIVERGED, Collector
 from lirpg.errors import Interrupted, RunError, Stopped, UsageError, describe, notify
 from lirpg.runs import checkpoint, curve, identity
 from lirpg.runs.averages import Averages
@@ -131,8 +131,8 @@ class Loop:
 
     def advance(self) -> None:
         """One rollout and its update, and whatever then falls due."""
-        config, learner = self.config, self.learner
-        self._update(self.collector.collect(learner.explore, learner.rollout_steps))
+        config = self.config
+        self._step()
         evaluating = self._due(config.eval_every)
         if evaluating or self._due(config.log_every):
             self._log(evaluating)
@@ -169,8 +169,9 @@ class Loop:
         steps = self.learner.steps
         return every > 0 and steps // every > (steps - self.stride) // every
 
-    def _update(self, collected: Collected) -> None:
-        (rollout, hidden, episodes), learner = collected, self.learner
+    def _step(self) -> None:
+        learner = self.learner
+        rollout, hidden, episodes = self.collector.collect(learner.explore, learner.rollout_steps)
         if episodes:
             self.logs.add_episodes(episodes)
             self.logs.outcomes.extend(self.collector.outcomes)
@@ -179,27 +180,43 @@ class Loop:
         sample = 256 if learner.spaces.bytes else 2048
         to_go = -(learner.steps + 1) % self.config.log_every + 1
         if learner.intrinsic and to_go <= max(sample, self.stride):
-            reward = learner.intrinsic(rollout.obs, rollout.action, rollout.next_obs)
+            if learner.intrinsic.memory is None:
+                reward = learner.intrinsic(rollout.obs, rollout.action, rollout.next_obs)
+            else:
+                reward, _ = learner.intrinsic.score(learner.reward.annotated(rollout))
             if reward.isfinite().all():  # 1/√n is not, until the source has observed these steps
                 self.averages.add_rewards(reward.cpu().numpy(), hidden)
-        # Adam's moments decay into denormal numbers, on which a CPU is many times slower.
-        # The environments keep them, so that they behave as they do anywhere else.
+        with self._flushing():
+            self._average(learner.learn(rollout))
+
+    @contextmanager
+    def _flushing(self) -> Iterator[None]:
+        """Adam's moments decay into denormal numbers, on which a CPU is many times slower.
+
+        The environments of a run with one agent keep them, and so behave as they do elsewhere.
+        """
         torch.set_flush_denormal(True)
         try:
-            metrics = {name: value.item() for name, value in learner.learn(rollout).items()}
+            yield
         finally:
             torch.set_flush_denormal(False)
+
+    def _average(self, measured: dict[str, torch.Tensor]) -> None:
+        metrics = {name: value.item() for name, value in measured.items()}
         for name, value in metrics.items():
             if not math.isfinite(value):
                 raise RunError(f"{name} is {value}. {DIVERGED}")
         self.averages.add(metrics)
+
+    def _term_metrics(self) -> dict[str, float]:
+        return self.learner.reward.metrics()
 
     def _log(self, evaluating: bool) -> None:
         learner, logs, now = self.learner, self.logs, time.monotonic()
         row: dict[str, float] = {"step": learner.steps, "episodes": logs.count}
         if logs.final_return is not None:
             row |= {"final_return": logs.final_return, "episode_length": fmean(logs.lengths)}
-        row |= means(logs.outcomes) | learner.reward.metrics()
+        row |= means(logs.outcomes) | self._term_metrics()
         row |= self.averages.take(bounded=self.config.intrinsic.kind == "lirpg")
         if learner.steps > self.logged[0]:
             row["time/steps_per_second"] = (learner.steps - self.logged[0]) / (now - self.logged[1])
@@ -275,11 +292,12 @@ class Loop:
             "wall_seconds": round(self._seconds(), 2),
             "compiled": self.compiled,
         }
-        summary |= means(self.logs.outcomes)
-        if weights := self.learner.reward.learned_weights():
-            summary["weights"] = weights
-        self.folder.write_summary(summary | self.origin)
+        self.folder.write_summary(summary | self._results() | self.origin)
         self.summarized = time.monotonic()
+
+    def _results(self) -> dict[str, Any]:
+        weights = self.learner.reward.learned_weights()
+        return {**means(self.logs.outcomes), **({"weights": weights} if weights else {})}
 
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, RunError | UsageError):
