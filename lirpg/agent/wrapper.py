@@ -69,7 +69,8 @@ class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         flags = np.array([True, terminated, terminated or truncated], bool)[:, None, None]
         read = {k: np.full((1, 1), number(info, k, by)) for k, by in self._reward.readers.items()}
         paid = np.full((1, 1), extrinsic, float)
-        intrinsic = self._score(Rollout(*(x[None] for x in seen), paid, *flags)._replace(info=read))
+        step = Rollout(seen[0][None], seen[1][None], seen[2][None], paid, *flags)
+        intrinsic = self._score(step._replace(info=read))
         self._obs = copy.deepcopy(obs)
         reward = self._weights[0] * intrinsic + self._weights[1] * float(extrinsic)
         info = info | {"intrinsic_reward": intrinsic, "extrinsic_reward": extrinsic}

@@ -98,7 +98,7 @@ def _watch(learner: Trainer, rollout: Rollout) -> GradientReport:
             stepped = all(tap.largest for tap in taps.values())
             if stepped and (largest or not own) and (done or not learner.reward.weighted.gated):
                 break
-    flows = []
+    flows: list[Flow] = []
     for name, tap in taps.items():
         flows += tap.flows(labels, "" if name in ("agent", "eta") else f"{name}.")
     for name, p in own.items():

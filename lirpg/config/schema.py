@@ -169,7 +169,7 @@ class Config(Section):
         for name, term in terms.items():
             memory = self.intrinsic.memory if name == INTRINSIC else None
             if self.lifetime.episodes or memory:
-                life = {"lifetime": self.lifetime, "memory": memory is not False}
+                life: dict[str, Any] = {"lifetime": self.lifetime, "memory": memory is not False}
                 terms[name] = LifeTermSettings.model_construct(**dict(term), **life)
         return terms
 

@@ -90,7 +90,7 @@ class LifeEta:
     @property
     def params(self) -> tuple[Tensor | None, Tensor]:
         """The vector, and the terms' weights."""
-        return self.model and self.model.state.params, self.mixture.numbers[0]
+        return self.model.state.params if self.model else None, self.mixture.numbers[0]
 
     def reward(self, params: Any, steps: Steps, memories: Memories) -> tuple[Tensor, Memories]:
         if self.model is None:
@@ -105,7 +105,7 @@ class LifeEta:
     def fresh(self, count: int) -> tuple[Memories, Tensor | None]:
         """The terms' memories and the critic's, at the start of `count` lives."""
         terms = {name: part.fresh_memory(count) for name, part in self.mixture.components.items()}
-        size = self.model and self.module.lifetime_critic.size
+        size = self.module.lifetime_critic.size if self.model else 0
         return terms, self.rates.new_zeros(count, size) if size else None
 
     def outer_step(self, gradient: Tensor, state: State, lr: Tensor) -> tuple[State, Tensor]:

@@ -13,9 +13,9 @@ from lirpg.networks.layers import Trunk, choices, width
 
 def convolutions(observation_space: Space) -> tuple[nn.Module, int]:
     """An image's CNN up to its dense layer, and how many numbers it puts out."""
-    trunk = Trunk(observation_space)
+    trunk: Any = Trunk(observation_space)
     size, trunk.layers = trunk.layers[-2].in_features, trunk.layers[:-2]
-    return trunk, size  # type: ignore[return-value]
+    return trunk, size
 
 
 def action_features(action: Tensor, space: Space, like: Tensor) -> Tensor:
@@ -90,8 +90,8 @@ class History(nn.Module):
         nn.init.normal_(self.rest.weight, std=0.3)
         if not self.cnn:  # few of the inputs are on at once, so each needs a large weight
             nn.init.normal_(self.seen.weight, std=min(0.3, 4 / math.sqrt(seen)))
-        self.cell = {"min_gru": MinGRU, "lstm": LSTM}[settings.cell](size) if memory else None
-        self.size = self.cell.size + 1 if self.cell else 0
+        self.cell: Any = {"min_gru": MinGRU, "lstm": LSTM}[settings.cell](size) if memory else None
+        self.size: int = self.cell.size + 1 if self.cell else 0
         self.mix, self.out = nn.Linear(size, size), nn.Linear(size, 1)
         self.recall = nn.Linear(size, size, bias=False) if memory else None
 
