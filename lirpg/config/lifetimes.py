@@ -25,6 +25,7 @@ _NOT_READ = {
     "meta.outer_data": "",
     "meta.redistribute": "",
     "meta.spread": "",
+    "meta.anchor": "",
     "meta.outer_loss": "",
     "meta.penalty": "",
 }

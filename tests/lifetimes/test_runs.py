@@ -198,3 +198,10 @@ def test_keys_that_go_unread_are_named_and_name_no_group(tmp_path, capsys):
     old = json.loads(config.model_dump_json(exclude={"lifetime": True, "intrinsic": {"memory"}}))
     assert group_name(old) == group_name(config.model_dump())
     assert group_name(tiny().model_dump()) != group_name(tiny({"lifetime.width": 7}).model_dump())
+
+
+def test_seeds_trained_together_are_as_they_would_be_alone(tmp_path):
+    configs = [tiny(seed=seed, run_dir=tmp_path / str(seed), total_steps=100) for seed in (0, 1)]
+    together = lirpg.train_together(configs)
+    alone = lirpg.train(tiny(seed=1, run_dir=tmp_path / "alone", total_steps=100))
+    tools.assert_same_run(together[1].path, alone.path)
