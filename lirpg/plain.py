@@ -27,7 +27,9 @@ def pack(value: Any, lossless: bool = False) -> Any:
     if value is None or type(value) in (bool, int, float, complex, str, bytes):
         return value
     if isinstance(value, torch.Tensor):
-        return value.detach().cpu()
+        # torch saves all that a view is a part of, which in a population is every member's.
+        whole = value.layout != torch.strided or value.nbytes >= value.untyped_storage().nbytes()
+        return value.detach().cpu() if whole else value.detach().cpu().clone()
     if isinstance(value, np.ndarray):
         return {
             _TAG: "array",

@@ -102,31 +102,28 @@ class OnPolicy(Learner):
         return self.tensor(self.agent.optimizer.lr * self.lr_factor)
 
     def trajectory(
-        self,
-        rollout: Rollout,
-        reward: Tensor,
-        gamma: float | None = None,
-        gae_lambda: float | None = None,
-        normalize: Callable[[np.ndarray], np.ndarray] | None = None,
+        self, rollout: Rollout, reward: Tensor, normalize: Callable[..., np.ndarray] | None = None
     ) -> Trajectory:
         """By default, as this learner's own critic sees it."""
-        gamma = self.config.gamma if gamma is None else gamma
-        gae_lambda = self.settings.gae_lambda if gae_lambda is None else gae_lambda
         stops = rollout.done & ~rollout.terminated
         stops[-1] = True
-        rows = np.flatnonzero(stops)
+        rows = stops.ravel().nonzero()[0]
         if self.rollout_steps < _SHORT_ROLLOUT and not self.spaces.bytes:
             # Repeating one changes nothing, and keeps the shapes that were compiled.
             spare = max(0, 2 * stops.shape[1] - len(rows))
             rows = np.concatenate([rows, rows[-1:].repeat(spare)])
         obs = np.concatenate([flat(rollout.obs), flat(rollout.next_obs)[rows]])
-        return Trajectory(
-            self.tensor((normalize or self.normalizer)(obs)),
-            self.tensor(rows),
-            reward,
-            self.tensor(gamma * ~rollout.terminated),
-            self.tensor(gamma * gae_lambda * ~(stops | rollout.done)),
-        )
+        seen = self.tensor((normalize or self.normalizer)(obs))
+        return Trajectory(seen, self.tensor(rows), reward, *self.discounts(rollout))
+
+    def discounts(
+        self, rollout: Rollout, gamma: float | None = None, gae_lambda: float | None = None
+    ) -> tuple[Tensor, Tensor]:
+        gamma = self.config.gamma if gamma is None else gamma
+        gae_lambda = self.settings.gae_lambda if gae_lambda is None else gae_lambda
+        decay = gamma * gae_lambda * ~rollout.done
+        decay[-1] = 0
+        return self.tensor(gamma * ~rollout.terminated), self.tensor(decay)
 
     def samples(self, rollout: Rollout, reward: Tensor) -> Samples:
         action = self.tensor(flat(rollout.action))

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lirpg.meta.functional import State, call_with, commit, flatten, unflatten
+from lirpg.meta.functional import State, call_with, flatten, trainable, unflatten
 from lirpg.meta.optimizers import Optimizer
 
 
@@ -16,6 +16,8 @@ class Model:
         self.module, self.optimizer = module.eval(), optimizer
         self.state = optimizer.init(module).detach()
         self._written = self.state.params
+        self._weights = list(trainable(module).values())
+        self._sizes = [weight.numel() for weight in self._weights]
         self.on_call: Callable[[dict[str, Tensor]], None] | None = None  # for a check to watch
 
     def __call__(self, params: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -30,7 +32,10 @@ class Model:
     def synced(self) -> nn.Module:
         """The module, holding the present weights."""
         if self._written is not self.state.params:
-            commit(self.module, self.state)
+            with torch.no_grad():
+                pieces = self.state.params.split(self._sizes)
+                for weight, piece in zip(self._weights, pieces, strict=True):
+                    weight.copy_(piece.view_as(weight))
             self._written = self.state.params
         return self.module
 

@@ -11,9 +11,9 @@ The meta-gradient is greedy: it favours whatever pays off in one step. Where the
 payments almost exactly, the true reward is known, and z is drawn towards it (`meta.anchor`).
 """
 
+import math
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -57,7 +57,7 @@ class WeightStep:
         if self._known[0] is not mixture.units:  # which are new after each rollout
             statistics, fit = mixture.statistics, mixture.fitted * mixture.statistics.sizes
             on = statistics.informative and not config.meta.frozen
-            target = fit[self.places] / (np.linalg.norm(fit) or 1.0)
+            target = fit[self.places] / (math.hypot(*fit) or 1.0)
             pull = config.meta.anchor / (1 + statistics.unexplained(mixture.fitted) / _EXACT) ** 2
             numbers = mixture.units[self.places], on, target, pull
             self._known = mixture.units, Geometry._make(tensor(x, config.device) for x in numbers)

@@ -21,6 +21,7 @@ from lirpg.networks.layers import to_float
 from lirpg.rewards import attributes
 from lirpg.rewards.gate import Gate
 from lirpg.rewards.kinds import KINDS
+from lirpg.rewards.signals import Signal
 from lirpg.rewards.term import Context, Steps, Term
 
 Seen = tuple[Steps, Tensor | None]  # and the memory before them
@@ -122,11 +123,14 @@ class Component:
         before = None if memory is None else tensor(memory[0].copy(), device)
         return Steps._make((*seen, *flags, info, None, None)), before
 
-    @torch.no_grad()
     def score(self, rollout: Rollout) -> tuple[Tensor, Tensor | None]:
+        """The term's value [T, N], and its memory afterwards."""
+        if isinstance(self.term, Signal):
+            return tensor(self.term.read(rollout), self.device), None
         if self.trained:
             self.sync()
-        return evaluate(self.term, self.key, *self.present(rollout))
+        with torch.no_grad():
+            return evaluate(self.term, self.key, *self.present(rollout))
 
     def __call__(self, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> Tensor:
         """The value of single transitions, before its weight, with their leading dimensions."""

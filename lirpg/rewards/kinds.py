@@ -8,7 +8,7 @@ from lirpg.rewards.learned import Learned
 from lirpg.rewards.per_life import LifeCount, LifeRedistribute, LifeRND
 from lirpg.rewards.recurrent import Recurrent
 from lirpg.rewards.redistribute import Redistribute
-from lirpg.rewards.signals import Extrinsic, Info
+from lirpg.rewards.signals import Signal
 from lirpg.rewards.source import custom
 from lirpg.rewards.term import Context, Term
 
@@ -23,8 +23,8 @@ def _either(usual: Builder, in_a_life: Builder) -> Builder:
 
 
 KINDS: dict[str, Builder] = {
-    "extrinsic": Extrinsic,
-    "info": Info,
+    "extrinsic": Signal,
+    "info": Signal,
     "lirpg": _either(Learned, Recurrent),
     "constant": Constant,
     "count": _either(Count, LifeCount),

@@ -1,5 +1,6 @@
 """A run's reward: its terms, their weights, and what they have learned from the steps so far."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from lirpg import seeding
 from lirpg.config import Config
 from lirpg.config.rewards import EXTRINSIC
 from lirpg.envs.normalizers import Normalizer
-from lirpg.envs.rollout import Rollout, tensor
+from lirpg.envs.rollout import Rollout, flat, tensor
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError
 from lirpg.rewards.component import Component
@@ -93,8 +94,9 @@ class Mixture:
     def refresh(self) -> None:
         """The numbers that `inputs` passes on, which stay the same from one rollout to the next."""
         weights, parts, device = self.weights, self.components.values(), self.config.device
-        sizes = self.statistics.sizes * self.factors(weights)
-        whole = np.linalg.norm(self.start * sizes) or 1.0
+        self._now = weights, self.factors(weights)
+        sizes = self.statistics.sizes * self._now[1]
+        whole = math.hypot(*self.start * sizes) or 1.0
         # The change in each weight that would matter as much as the whole reward did at the start.
         self.units = np.divide(whole, sizes, np.zeros_like(sizes), where=sizes > 0)
         for part, unit in zip(parts, self.units.tolist(), strict=True):
@@ -103,7 +105,7 @@ class Mixture:
         units = (
             tensor([part.unit for part in parts], device) if any(p.gate for p in parts) else None
         )
-        covariance = self.statistics.returns.matrix[np.ix_(self.in_units, self.in_units)]
+        covariance = self.statistics.returns.matrix[self.in_units][:, self.in_units]
         pooled = tensor(covariance, device) if self.weighted.pooled else None
         self.numbers = tensor(weights, device), units, pooled
 
@@ -149,14 +151,15 @@ class Mixture:
             ):
                 part.weight = float(weight) if own else part.weight
 
-    @torch.no_grad()
     def _record(self, rollout: Rollout, values: np.ndarray) -> None:
-        weights = self.weights
-        each = np.broadcast_to(weights, values.shape).copy()
+        by_state = {}
         for k, part in enumerate(self.components.values()):
             if part.gate:
-                each[..., k] += part.unit * part.gate(part.normalized(rollout.obs)).cpu().numpy()
-        self.shares.add(values, each - weights, each * self.factors(weights))
+                with torch.no_grad():
+                    part.sync()
+                    gate = part.gate(part.normalized(rollout.obs))
+                by_state[k] = part.unit * gate.cpu().numpy().ravel()
+        self.shares.add(flat(values), *self._now, by_state)
 
     def advance(self, rollout: Rollout) -> None:
         for part in self.components.values():
@@ -198,15 +201,13 @@ class Mixture:
         With `meta.spread`, the part of each payment that the terms predict is moved back to the
         steps that earned it. Each episode's return stays as it was, whatever the prediction.
         """
-        value = inputs.values[EXTRINSIC]
-        if self.weighted.pooled:
-            value = self._normalized(self.components[EXTRINSIC], value, rollout)
         if self.spreads:
             moved = rollout.info[_SPREAD] @ self.fitted
             spread = self.fitted @ self.statistics.returns.matrix @ self.fitted
             scale = (rollout.scale**-2 + spread) ** -0.5 if self.config.normalizes_reward else 1.0
-            value = tensor((rollout.reward + moved) * scale, self.config.device)
-        return value
+            return tensor((rollout.reward + moved) * scale, self.config.device)
+        value, part = inputs.values[EXTRINSIC], self.components[EXTRINSIC]
+        return self._normalized(part, value, rollout) if self.weighted.pooled else value
 
     def metrics(self) -> dict[str, float]:
         """Of each of `terms`, since the last call."""

@@ -10,10 +10,20 @@ class Shares:
         self.places = {name: names.index(name) for name in logged}
         self.count, self.sums = 0, np.zeros((3, len(names)))
 
-    def add(self, values: np.ndarray, by_state: np.ndarray, factors: np.ndarray) -> None:
-        """All are [T, N, K]. `by_state` is the part of a weight that depends on the state."""
-        self.count += values[..., 0].size
-        self.sums = self.sums + np.sum([values, by_state, abs(values * factors)], (1, 2))
+    def add(
+        self,
+        values: np.ndarray,
+        weights: np.ndarray,
+        factors: np.ndarray,
+        by_state: dict[int, np.ndarray],
+    ) -> None:
+        """`values` is [rows, K]. `by_state` has the parts of weights that depend on the state."""
+        each = np.ones(len(values))
+        sums = np.array([each @ values, 0 * weights, each @ abs(values) * abs(weights)])
+        for k, part in by_state.items():
+            sums[1:, k] = part.sum(), abs(values[:, k] * (weights[k] + part)).sum()
+        sums[2] *= factors
+        self.count, self.sums = self.count + len(values), self.sums + sums
 
     def take(self, weights: np.ndarray) -> dict[str, float]:
         (means, by_state, sizes), metrics = self.sums / max(self.count, 1), {}

@@ -17,12 +17,12 @@ class Covariance:
         self.count, self.mean, self.matrix = 0, np.zeros(size), np.zeros((size, size))
 
     def update(self, rows: np.ndarray) -> None:
-        if not (rows := rows.reshape(-1, len(self.mean))).size:
+        if not (size := len(rows)):
             return
-        self.count += len(rows)
-        share, mean = len(rows) / self.count, rows.mean(0)
-        shift, centred = mean - self.mean, rows - mean
-        new = centred.T @ centred / len(rows) + (1 - share) * np.outer(shift, shift)
+        self.count += size
+        share, mean = size / self.count, np.full(size, 1 / size) @ rows
+        shift, centred = mean - self.mean, np.ascontiguousarray(rows.T) - mean[:, None]
+        new = centred @ centred.T / size + (1 - share) * shift * shift[:, None]
         self.mean, self.matrix = self.mean + share * shift, (1 - share) * self.matrix + share * new
 
 
@@ -33,46 +33,47 @@ class TermStatistics:
     """
 
     def __init__(self, terms: int, envs: int, gamma: float) -> None:
-        self.gamma = gamma
-        self.steps, self.returns = Covariance(terms), Covariance(terms)
-        self.windows = Covariance(1 + terms)  # the payment, and each term's sum
-        self.discounted, self.owed = np.zeros((2, envs, terms))
-        self.payments = np.array([np.inf, -np.inf])  # the least and the most
+        self.gamma, self.squares = gamma, np.zeros(terms)
+        self.returns = Covariance(terms)  # of the discounted sums
+        self.windows = Covariance(1 + terms)  # of the payment, and each term's sum
+        self.carried = np.zeros((2, envs, terms))  # those two kinds of sum, so far
+        self.payments = np.inf, -np.inf  # the least and the most
 
     def update(self, values: np.ndarray, rollout: Rollout) -> np.ndarray:
         """Returns the values, less their window's sum where it closes. So each window sums to 0."""
-        payment, done = rollout.reward, rollout.done
-        decay, closes = self.gamma * ~done[..., None], (done | (payment != 0))[..., None]
-        returns = running_sums(values, decay, self.discounted)
-        sums = running_sums(values, 1.0 - closes, self.owed)
-        self.discounted, self.owed = returns[-1] * decay[-1], sums[-1] * ~closes[-1]
-        self.steps.update(values)
-        self.returns.update(returns)
-        self.windows.update(np.concatenate([payment[..., None], sums], -1)[closes[..., 0]])
+        payment, terms = rollout.reward, values.shape[-1]
+        closes = rollout.done | (payment != 0)
+        decay = np.stack([self.gamma * ~rollout.done, 1.0 - closes], 1)[..., None].repeat(terms, -1)
+        both = running_sums(values[:, None].repeat(2, 1), decay, self.carried)
+        self.carried, closed = both[-1] * decay[-1], both[:, 1][closes]
+        rows = values.reshape(-1, terms)
+        self.squares = self.squares + np.ones(len(rows)) @ rows**2
+        self.returns.update(both[:, 0].reshape(-1, terms))
+        self.windows.update(np.concatenate([payment[closes][:, None], closed], 1))
         # After a termination nothing is paid, which is how a constant reward tells good from bad.
-        seen = [payment.min(), payment.max(), *[0.0] * bool(rollout.terminated.any())]
-        self.payments = np.array([min(self.payments[0], *seen), max(self.payments[1], *seen)])
-        return values - sums * closes
+        seen = [float(payment.min()), float(payment.max()), *[0.0] * bool(rollout.terminated.any())]
+        self.payments = min(self.payments[0], *seen), max(self.payments[1], *seen)
+        spread = values.astype(np.float32)
+        spread[closes] = values[closes] - closed
+        return spread
 
     @property
     def sizes(self) -> np.ndarray:
         """The root mean square of each term."""
-        return np.sqrt(np.diag(self.steps.matrix) + self.steps.mean**2)
+        return np.sqrt(self.squares / max(self.returns.count, 1))
 
     @property
     def informative(self) -> bool:
         """Whether two steps were ever paid differently. Until then, an advantage is noise."""
-        return bool(self.payments[0] < self.payments[1])
+        return self.payments[0] < self.payments[1]
 
     def fit(self, chosen: np.ndarray) -> np.ndarray:
-        """The least-squares weights [K] of the payments on the `chosen` terms' sums."""
-        matrix, own = self.windows.matrix, 1 + np.flatnonzero(chosen)
+        """The least-squares weights [K] of the payments on the `chosen` terms' sums, and else 0."""
+        matrix, mean = self.windows.matrix, self.windows.mean
         # A term whose sum never varies is lost in the intercept, and the ridge then gives it 0.
-        size = np.sqrt(matrix[own, own] + 1e-6 * self.windows.mean[own] ** 2) + 1e-15
-        correlation = matrix[np.ix_(own, own)] / np.outer(size, size) + _RIDGE * np.eye(len(own))
-        weights = np.zeros(len(chosen))
-        weights[chosen] = np.linalg.solve(correlation, matrix[0, own] / size) / size
-        return weights
+        scale = chosen / (np.sqrt(matrix.diagonal() + 1e-6 * mean**2)[1:] + 1e-15)
+        correlation = matrix[1:, 1:] * scale * scale[:, None] + _RIDGE * np.eye(len(scale))
+        return np.linalg.solve(correlation, matrix[0, 1:] * scale) * scale
 
     def unexplained(self, weights: np.ndarray) -> float:
         """The share of the payments' variance that a fit leaves, or 1 with too few windows."""
@@ -83,15 +84,15 @@ class TermStatistics:
         return float(residual @ matrix @ residual / matrix[0, 0] * self.windows.count / spare)
 
     def cut(self, envs: list[int]) -> None:
-        self.discounted[envs] = self.owed[envs] = 0
+        self.carried[:, envs] = 0
 
     def state_dict(self) -> dict[str, Any]:
-        moments = [(c.count, c.mean, c.matrix) for c in (self.steps, self.returns, self.windows)]
-        return {"moments": moments, "sums": (self.discounted, self.owed), "range": self.payments}
+        moments = [(c.count, c.mean, c.matrix) for c in (self.returns, self.windows)]
+        own = {"squares": self.squares, "carried": self.carried, "payments": self.payments}
+        return own | {"moments": moments}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        for own, kept in zip(
-            (self.steps, self.returns, self.windows), saved["moments"], strict=True
-        ):
+        for own, kept in zip((self.returns, self.windows), saved["moments"], strict=True):
             own.count, own.mean, own.matrix = kept
-        (self.discounted, self.owed), self.payments = saved["sums"], saved["range"]
+        self.squares, self.payments = saved["squares"], saved["payments"]
+        self.carried = saved["carried"].copy()

@@ -41,10 +41,11 @@ class _OnPolicyTrainer(MetaTrainer):
         learner, paired, inputs = self.learner, self.eta.paired, self.reward.inputs(rollout)
         objective = self.reward.objective(rollout, inputs)
         mixed = learner.trajectory(rollout, torch.zeros_like(objective))
-        own = self.meta.gamma, self.meta.gae_lambda, paired.normalizer if paired else None
         extrinsic = mixed._replace(reward=objective)
-        if own not in ((None, None, None), (None, None, learner.normalizer)):
-            extrinsic = learner.trajectory(rollout, objective, *own)
+        if paired and paired.normalizer is not learner.normalizer:
+            extrinsic = learner.trajectory(rollout, objective, paired.normalizer)
+        if (own := (self.meta.gamma, self.meta.gae_lambda)) != (None, None):
+            extrinsic = Trajectory(*extrinsic[:3], *learner.discounts(rollout, *own))
         params = learner.agent.state.params, self.eta.state.params
         action = learner.tensor(flat(rollout.action))
         samples, value, advantage = self.advantages(*params, mixed, extrinsic, action)

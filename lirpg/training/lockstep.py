@@ -5,6 +5,7 @@ waiting, one call serves them all.
 """
 
 import contextvars
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +55,7 @@ class Lockstep:
             alive = {slot: greenlet(member) for slot, member in members.items()}
             for member in alive.values():
                 member.gr_context = contextvars.copy_context()
+        gc.freeze()  # or each collection would walk all of torch's objects, and every member's
         try:
             while alive:
                 torch.set_flush_denormal(False)
@@ -69,6 +71,7 @@ class Lockstep:
                     continue
             raise
         finally:
+            gc.unfreeze()
             torch.set_flush_denormal(False)
 
     def _round(self, alive: dict[int, greenlet]) -> None:

@@ -7,8 +7,8 @@ parameters:
   preset:
     values:
       - terms/cartpole
-      - experiments/studies/terms/arms/cartpole/frozen.yaml
+      - terms/cartpole-frozen
       - experiments/studies/terms/arms/cartpole/regression.yaml
-      - experiments/studies/terms/arms/cartpole/none.yaml
+      - terms/cartpole-plain
       - experiments/studies/terms/arms/cartpole/good.yaml
   seed: {min: 0, max: 15}

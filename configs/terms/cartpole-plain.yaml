@@ -1,0 +1,3 @@
+# The baseline for terms/cartpole: PPO with no advice
+extends: terms/cartpole
+terms: null

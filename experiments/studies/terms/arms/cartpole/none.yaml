@@ -1,3 +1,0 @@
-# The objective alone
-extends: terms/cartpole
-terms: null
