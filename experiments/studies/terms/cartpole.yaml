@@ -10,5 +10,6 @@ parameters:
       - terms/cartpole-frozen
       - experiments/studies/terms/arms/cartpole/regression.yaml
       - terms/cartpole-plain
+      - experiments/studies/terms/arms/cartpole/scaled.yaml
       - experiments/studies/terms/arms/cartpole/good.yaml
   seed: {min: 0, max: 15}
