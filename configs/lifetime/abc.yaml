@@ -1,5 +1,6 @@
 # The same on three objects whose values are drawn for each life of 50 episodes
 extends: lifetime/rooms
+total_steps: 14_000_000
 env.id: lirpg/RandomABC-v0
 lifetime.episodes: 50
 a2c.rollout_steps: 4

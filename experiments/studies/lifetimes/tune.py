@@ -1,9 +1,11 @@
 """Tune the agents of each baseline, and write their settings to tuned.json.
 
-    python experiments/studies/lifetimes/tune.py [TASK ...]
+    python experiments/studies/lifetimes/tune.py rooms abc changing
+    lirpg train lifetime/rooms --seed=100 --total_steps=6e6 --run_dir=runs/teacher
+    python experiments/studies/lifetimes/tune.py q-learning
 
 Optuna tries 40 settings on 300 lives each, and the best four are scored again on 1,000 more. All
-seeds are from 100 up, so none is a reported one.
+seeds are from 100 up, so none is a reported one. Q-learning, with fewer settings, has 20 tries.
 """
 
 import json
@@ -18,17 +20,31 @@ from lirpg.training.launch import isolated, learner_for
 
 TUNED = Path(__file__).with_name("tuned.json")
 BASELINES = ("extrinsic", "constant", "count", "redistribution")
+PLAIN = {"intrinsic.kind": "none"}
+Q_LEARNERS = ("q-extrinsic", "q-constant", "q-learned")
 
 
 def suggest(trial, baseline):
     def between(name, low, high):
         return float(f"{trial.suggest_float(name, low, high, log=True):.2g}")
 
+    if baseline in Q_LEARNERS:
+        keys = {
+            "lifetime.learner": "q_learning",
+            "lifetime.epsilon": between("epsilon", 0.01, 0.7),
+            "gamma": trial.suggest_categorical("gamma", [0.3, 0.6, 0.9, 0.99]),
+            "a2c.rollout_steps": 2,
+            "a2c.lr": 2 * between("step", 0.1, 1),
+        }
+        if baseline == "q-constant":
+            weight = -between("constant", 0.001, 0.2)
+            keys |= {"terms.constant": {"kind": "constant", "weight": weight}}
+        taught = baseline == "q-learned"
+        return keys | {"intrinsic.load_from": "runs/teacher"} if taught else keys | PLAIN
     rollout = trial.suggest_categorical("rollout", [4, 8, 16])
     step = between("step", 0.1, 20)  # of a logit, for each unit of advantage
     critic = between("critic", 0.02, 1) * trial.suggest_categorical("has_critic", [0, 1])
-    keys = {
-        "intrinsic.kind": "none",
+    keys = PLAIN | {
         "gamma": trial.suggest_categorical("gamma", [0.6, 0.8, 0.9, 0.99]),
         "a2c.rollout_steps": rollout,
         "a2c.lr": round(step * rollout, 3),
@@ -63,7 +79,7 @@ def tune(task, baseline, start):
         tried.append(suggest(trial, baseline))
         return score(task, tried[-1], 100, 300)
 
-    study.optimize(objective, n_trials=40)
+    study.optimize(objective, n_trials=20 if baseline in Q_LEARNERS else 40)
     leaders = sorted(study.trials, key=lambda trial: -trial.value)[:4]
     again = {trial.number: score(task, tried[trial.number], 101, 1000) for trial in leaders}
     best = max(again, key=again.get)
@@ -74,8 +90,9 @@ def tune(task, baseline, start):
 if __name__ == "__main__":
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     tuned = json.loads(TUNED.read_text()) if TUNED.exists() else {}
-    for task in sys.argv[1:] or ("rooms", "abc", "changing"):
-        start, tuned[task] = {}, {}
-        for baseline in BASELINES:
-            tuned[task][baseline], start = tune(task, baseline, start)
+    for name in sys.argv[1:]:
+        task, baselines = ("rooms", Q_LEARNERS) if name == "q-learning" else (name, BASELINES)
+        start = {}
+        for baseline in baselines:
+            tuned.setdefault(task, {})[baseline], start = tune(task, baseline, start)
         TUNED.write_text(json.dumps(tuned, indent=1) + "\n")
