@@ -16,14 +16,19 @@ Keys = dict[str, Any]
 def merge(layers: Iterable[Keys]) -> Keys:
     layers = list(layers)
     merged = _merged(layers)
-    lent = _lent_terms(merged)
-    if not lent:
+    whole, single = _lent_reward(merged), _lent_terms(merged)
+    if not (whole or single):
         return merged
+    if whole.get("intrinsic.kind") == "none" and "intrinsic.weight" in merged:
+        raise UsageError(
+            f"{merged['intrinsic.load_from']} has only terms, so intrinsic.weight would do "
+            "nothing. Set terms.NAME.weight, or intrinsic.extrinsic_weight."
+        )
     # As parents, so that every key of the user's own still wins.
-    merged = _merged([lent, *layers])
-    for key in [key for key in merged if generic(key) == "terms.NAME.load_from"]:
+    merged = _merged([whole or single, *layers])
+    for key in [key for key in whole if generic(key) == "terms.NAME.load_from" and key in merged]:
         merged.setdefault(key.replace("load_from", "frozen"), merged.get("intrinsic.frozen", True))
-    if lent["intrinsic.kind"] == "none":
+    if whole.get("intrinsic.kind") == "none":
         merged = _without(_without(merged, "intrinsic.load_from"), "intrinsic.frozen")
     return merged
 
@@ -86,19 +91,32 @@ def _apply_terms(inherited: Keys, layer: Keys) -> Keys:
     return inherited | layer
 
 
+def _config_of(run: Any) -> Keys:
+    """Whether a borrowed term stays frozen is the borrower's choice, so that is left out."""
+    path = Path(run).expanduser() / "config.yaml" if isinstance(run, str | os.PathLike) else None
+    theirs = flatten(read_yaml(path)) if path and os.path.isfile(path) else {}
+    return {key: value for key, value in theirs.items() if generic(key) != "terms.NAME.frozen"}
+
+
+def _lenders(keys: Keys) -> Keys:
+    return {k: run for k, run in keys.items() if generic(k) == "terms.NAME.load_from" and run}
+
+
 def _lent_terms(keys: Keys) -> Keys:
+    """The keys that each term with a `load_from` had in that run."""
+    lent = {}
+    for key, run in _lenders(keys).items():
+        term = key.removesuffix("load_from")
+        lent |= {k: value for k, value in _config_of(run).items() if k.startswith(term)}
+    return lent
+
+
+def _lent_reward(keys: Keys) -> Keys:
     """If `intrinsic.load_from` names a run with terms, the keys that borrow its whole reward."""
     run = keys.get("intrinsic.load_from")
-    borrowing = any(generic(k) == "terms.NAME.load_from" and v for k, v in keys.items())
-    if borrowing or not isinstance(run, str | os.PathLike):
-        return {}
-    path = Path(run).expanduser() / "config.yaml"
-    theirs = flatten(read_yaml(path)) if os.path.isfile(path) else {}
-    lent = {k: v for k, v in theirs.items() if k.startswith("terms.") and not k.endswith(".frozen")}
-    if not lent:
+    theirs = {} if _lenders(keys) else _config_of(run)
+    if not (lent := {key: value for key, value in theirs.items() if key.startswith("terms.")}):
         return {}
     lent |= {key: run for key in lent if generic(key) == "terms.NAME.load_from"}
-    return lent | {f"intrinsic.{k}": theirs[f"intrinsic.{k}"] for k in _LENT_INTRINSIC}
-
-
-_LENT_INTRINSIC = ("kind", "weight", "extrinsic_weight")
+    shared = ("intrinsic.kind", "intrinsic.weight", "intrinsic.extrinsic_weight")
+    return lent | {key: theirs[key] for key in shared}

@@ -20,6 +20,12 @@ def unused(given: Mapping[str, Any], config: Config) -> Iterator[str]:
         lender = key.removesuffix("frozen") + "load_from"
         if generic(key) in ("intrinsic.frozen", "terms.NAME.frozen") and lender not in given:
             yield f"{key} needs {lender}. To stop a reward from learning, set meta.frozen=true"
-    for key in ("frozen", "outer_loss", "penalty"):
-        if getattr(config.meta, key) and not config.learns_by_meta_gradient:
-            yield f"meta.{key} does nothing, since no part of the reward learns by meta-gradient"
+    for key in () if config.learns_by_meta_gradient else idle_meta_keys(config):
+        yield f"meta.{key} does nothing, since no part of the reward learns by meta-gradient"
+
+
+def idle_meta_keys(config: Config) -> list[str]:
+    """Those that are set, and need a meta-gradient. `frozen` also holds a regression still."""
+    fitted = any(term.learn == "regression" for term in config.terms.values())
+    keys = ("outer_loss", "penalty") if fitted else ("frozen", "outer_loss", "penalty")
+    return [key for key in keys if getattr(config.meta, key)]

@@ -80,7 +80,10 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
         ignored.add("intrinsic.weight")
     if not flat.get("intrinsic.load_from"):
         ignored.add("intrinsic.frozen")
-    return {k: v for k, v in flat.items() if not {k, k.partition(".")[0]} & ignored}
+    kept = {k: v for k, v in flat.items() if not {k, k.partition(".")[0]} & ignored}
+    if ("terms.NAME.learn", "regression") in of_terms and flat.get("meta.frozen"):
+        kept["meta.frozen"] = True
+    return kept
 
 
 def _unused_by(algo: str) -> set[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -33,8 +34,11 @@ def refuse_non_finite(values: Any, key: str, reader: str) -> Any:
 def at_episode_end(info: Mapping[str, Any], keys: Iterable[str]) -> dict[str, float]:
     """The metrics of one episode, from its last `info`."""
     found = {f"info/{key}": number(info, key, "env.log") for key in keys}
-    if SUCCESS in info:
-        found["success_rate"] = float(bool(info[SUCCESS]))
+    if (
+        isinstance(success := info.get(SUCCESS), Real | np.generic | np.ndarray)
+        and np.size(success) == 1
+    ):
+        found["success_rate"] = float(bool(success))
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
 from torch import Tensor
 
 from lirpg import seeding
@@ -42,13 +43,14 @@ def tensor_task(config: Config, spaces: Spaces) -> tuple[Task, int] | None:
     plain = isinstance(actions, Box) or (isinstance(actions, Discrete) and actions.start == 0)
     if wrapped or settings.subprocess or spaces.bytes or not plain:
         return None
-    with make(settings) as env:
-        inner = env.unwrapped
-    if not (isinstance(inner, TaskEnv) and isinstance(spaces.observation_space, Box)):
+    limits: list[int] = []
+    with make(settings.model_copy(update={"reward_from": None})) as env:
+        while isinstance(env, TimeLimit | OrderEnforcing):  # all that `gym.make` itself adds
+            limits += [env._max_episode_steps] if isinstance(env, TimeLimit) else []
+            env = env.env
+    if not (isinstance(env, TaskEnv) and isinstance(spaces.observation_space, Box)):
         return None
-    own, given = inner.task.max_steps, settings.kwargs.get("max_episode_steps")
-    fixed = hasattr(type(inner.task), "max_steps")  # else gymnasium applies both limits
-    return inner.task, own if not given or given < 0 else given if fixed else min(own, given)
+    return env.task, min(limits, default=2**62)
 
 
 class TensorCollector(BaseCollector):

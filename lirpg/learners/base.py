@@ -35,6 +35,7 @@ class Learner(ABC):
     # a "replay".
     sampling: ClassVar[str]
     rollout_steps: int
+    rule: Any
 
     def __init__(self, config: Config, spaces: Spaces) -> None:
         self.config, self.settings, self.spaces, self.steps = config, config.learner, spaces, 0

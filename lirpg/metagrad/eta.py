@@ -97,14 +97,15 @@ class Eta(Model):
     parameters, and the extrinsic critic. Each of those has its own optimiser and rate.
     """
 
-    def __init__(self, config: Config, mixture: Mixture) -> None:
+    def __init__(self, config: Config, mixture: Mixture, delay: int = 1) -> None:
+        self.rounds = rounds_per_step(config, delay)
         self.config, self.mixture, reward = config, mixture, mixture.weighted
         last = mixture.components[reward.trained[-1]] if reward.trained else None
         # As in the paper, LIRPG's reward and V_ex share a CNN, a rate and a clip.
         lirpg = last is not None and last.settings.kind == "lirpg"
         self.paired = last if lirpg and not config.off_policy else None
         module = _Networks(config, mixture, self.paired).to(config.device)
-        self.weight_step = WeightStep(mixture) if reward.learned else None
+        self.weight_step = WeightStep(mixture, self.rounds) if reward.learned else None
         parts = list(self._parts(module))
         super().__init__(module, Partitioned(parts))
         self.rates = tensor([optimizer.lr for _, optimizer in parts], config.device)
@@ -126,7 +127,7 @@ class Eta(Model):
         for gate in reward.gates:
             yield (
                 _size(gate),
-                Adam(weight_lr * rounds_per_step(config) / 20, eps=_TINY, max_grad_norm=norm),
+                Adam(weight_lr * self.rounds / 20, eps=_TINY, max_grad_norm=norm),
             )
         for component in map(self.mixture.components.get, reward.trained):
             assert component

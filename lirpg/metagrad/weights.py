@@ -36,19 +36,19 @@ class Geometry(NamedTuple):
     pull: Tensor  # towards it, as a multiple of the rate
 
 
-def rounds_per_step(config: Config) -> float:
-    """The share of a round that passes between two steps of η."""
+def rounds_per_step(config: Config, delay: int = 1) -> float:
+    """The share of a round that passes between two steps of η, with `delay` updates a cycle."""
     envs, settings = config.env.num_envs, config.learner
     rows = envs * getattr(settings, "rollout_steps", 1)
     updates = settings.updates(2 * rows, envs) - settings.updates(rows, envs)
-    return min(1, rows / _ROUND) / updates * config.meta.reward_every * config.meta.unroll
+    return min(1, rows / _ROUND) / updates * config.meta.reward_every * config.meta.unroll * delay
 
 
 class WeightStep:
     """The weights are the first part of η, and their functions of the state are the next."""
 
-    def __init__(self, mixture: Mixture) -> None:
-        self.mixture, self.rounds = mixture, rounds_per_step(mixture.config)
+    def __init__(self, mixture: Mixture, rounds: float) -> None:
+        self.mixture, self.rounds = mixture, rounds
         self.places = [list(mixture.components).index(name) for name in mixture.weighted.learned]
         self._known: tuple[Any, Any] = None, None
 

@@ -59,7 +59,9 @@ class Component:
             self.own_spaces = Spaces.from_state_dict(lent["spaces"])
             self.design = validate(lent["config"])
             self._check_lender(config)
-        shape = self.design.all_terms[name].model_copy(update={"lr": settings.lr})
+        shape = self.design.all_terms[name].model_copy(
+            update={"lr": settings.lr, "key": settings.key}
+        )
         seen = self.own_spaces.obs, self.own_spaces.action
         envs, network = config.env.num_envs, self.design.network
         self.term = KINDS[settings.kind](

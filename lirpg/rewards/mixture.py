@@ -227,6 +227,7 @@ class Mixture:
             "statistics": self.statistics.state_dict(),
             "shares": self.shares.state_dict(),
             "start": self.start,
+            "scale": self.scale,
         }
         weights = dict(zip(self.components, self.weights.tolist(), strict=True))
         terms = {n: p.state_dict() | {"weight": weights[n]} for n, p in self.components.items()}
@@ -238,4 +239,4 @@ class Mixture:
         if self.config.terms:
             self.statistics.load_state_dict(saved["statistics"])
             self.shares.load_state_dict(saved["shares"])
-            self.start = saved["start"]
+            self.start, self.scale = saved["start"], saved["scale"]

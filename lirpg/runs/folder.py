@@ -17,6 +17,7 @@ from lirpg.config.loading import validate
 from lirpg.errors import RunError, UsageError, notify
 
 FORMAT_VERSION = 2
+MANIFEST = "population.json"  # in a folder of seeds that train together
 
 
 @contextmanager
@@ -119,6 +120,11 @@ class RunFolder:
     def existing(cls, path: str | os.PathLike[str]) -> "RunFolder":
         folder = cls(path)
         with refusals(folder.path):
+            if (folder.path / MANIFEST).is_file():
+                raise UsageError(
+                    f"{folder.path} holds several runs. Name one, such as its first seed-K folder, "
+                    "or go on with them all from the command line, with `lirpg resume`."
+                )
             if not folder.config.is_file():
                 raise UsageError(f"{folder.path} is not a run folder: it has no config.yaml.")
         return folder

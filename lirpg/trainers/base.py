@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lirpg import seeding
 from lirpg.compilation import Example, Program, compile_all, recording
+from lirpg.config.notices import idle_meta_keys
 from lirpg.config.rewards import INTRINSIC
 from lirpg.envs.collector import BaseCollector, Collector
 from lirpg.envs.rollout import Rollout
@@ -27,6 +28,14 @@ class Trainer:
     def __init__(self, learner: Learner, reward: Mixture) -> None:
         self.learner, self.reward, self.models = learner, reward, dict(learner.models)
         self.intrinsic = reward.components.get(INTRINSIC)
+        config = learner.config
+        if config.learns_by_meta_gradient and not reward.trainable:  # as only building can show
+            for key in idle_meta_keys(config):
+                notify(f"meta.{key} does nothing, since no term has a parameter to learn")
+        if reward.weighted.pooled and config.normalizes_reward == "before_delay":
+            notify(
+                "env.normalize_reward=before_delay acts as true, since the terms' sum is normalised"
+            )
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "learner"), name)
@@ -120,7 +129,9 @@ class MetaTrainer(Trainer):
 
     def __init__(self, learner: Learner, reward: Mixture) -> None:
         super().__init__(learner, reward)
-        self.eta = self.models["eta"] = Eta(learner.config, reward)
+        self.eta = self.models["eta"] = Eta(
+            learner.config, reward, getattr(learner.rule, "delay", 1)
+        )
         self.meta = learner.config.meta
         self.outer_rng = seeding.generator(learner.config.seed, "outer")
         self.value_coef = learner.tensor(self.meta.value_coef)

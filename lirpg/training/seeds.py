@@ -10,12 +10,17 @@ from lirpg.config import Config, dump_yaml
 from lirpg.config.loading import validate
 from lirpg.config.yaml_io import parse_yaml
 from lirpg.errors import UsageError, notify
-from lirpg.runs.folder import FORMAT_VERSION, RunFolder, check_version, refusals, replacing
+from lirpg.runs.folder import (
+    FORMAT_VERSION,
+    MANIFEST,
+    RunFolder,
+    check_version,
+    refusals,
+    replacing,
+)
 from lirpg.training.launch import Run, checked, isolated, to_resume
 from lirpg.training.launch import validate as rehearse
 from lirpg.training.population import Member, make_room, run_together
-
-MANIFEST = "population.json"
 
 
 def train_seeds(config: Config, count: int) -> list[Run]:

@@ -1,9 +1,17 @@
 """The programs that the members of a population share."""
 
+import pickle
+from contextlib import suppress
+from typing import Any
+
+from torch import Tensor
+
 from lirpg.compilation import CannotCompile, Example, NoCompiler, cache
 from lirpg.compilation.batching import Batched
 from lirpg.config import Config
 from lirpg.errors import UsageError, notify
+from lirpg.plain import pack
+from lirpg.runs.identity import references
 from lirpg.trainers.base import Trainer
 from lirpg.trainers.building import rehearse
 
@@ -27,24 +35,60 @@ def batch(members: list[Trainer], width: int, compiled: bool) -> tuple[dict[str,
 
     The others run member by member.
     """
-    first, *others = members
-    if not getattr(first, "batchable", True) or first.reward.obstacle:
+    first, reason = members[0], _apart(members)
+    if reason or not getattr(first, "batchable", True):
+        if reason:
+            notify(f"running member by member, which is slower: {reason}")
         return {}, compiled and all(each.compile(rehearse(each), insist=False) for each in members)
-    batched, second = {}, None
+    # A user's code can also keep a constant where `_constants` does not look, as in a closure.
+    others = [each for each in members if each.config.seed != first.config.seed]
+    twins = _examples(others[0]) if others and any(references(first.config)) else []
+    batched = {}
     for program, arguments in _examples(first):
         try:
             program.trace(arguments)
-            # A buffer or a frozen weight is a constant of the graph, and may differ by seed.
-            if others and program.traced[0].graph.find_nodes(op="get_attr"):
-                second = second or {p.name: (p, a) for p, a in _examples(others[-1])}
-                twin, its = second[program.name]
+            for twin, its in (example for example in twins if example[0].name == program.name):
                 twin.trace(its)
                 if cache.digest(*twin.traced) != cache.digest(*program.traced):
                     raise CannotCompile(f"{program.name} holds constants that differ by member")
             batched[program.name] = Batched(program, width)
         except CannotCompile as reason:
-            notify(f"running this member by member, which is slower: {reason}")
+            notify(f"running member by member, which is slower: {reason}")
     return batched, compiled and _compile(batched, members)
+
+
+def _apart(members: list[Trainer]) -> str | None:
+    """Why no update can be shared, if that is so."""
+    if obstacle := members[0].reward.obstacle:
+        return obstacle
+    first = _constants(members[0]) if len(members) > 1 else {}
+    for other in members[1:]:
+        theirs = _constants(other)
+        if names := [name for name in first if first[name] != theirs.get(name)]:
+            return f"{names[0]} is not trained, and differs between members"
+    return None
+
+
+def _constants(trainer: Trainer) -> dict[str, bytes]:
+    """What a trace would freeze in: buffers, frozen weights and plain attributes."""
+    found = {}
+    for owner, model in trainer.models.items():
+        for path, module in model.module.named_modules(prefix=owner):
+            frozen = {
+                n: p for n, p in module.named_parameters(recurse=False) if not p.requires_grad
+            }
+            own = {name: value for name, value in vars(module).items() if not name.startswith("_")}
+            for name, value in (own | frozen | dict(module.named_buffers(recurse=False))).items():
+                with suppress(TypeError):  # which is raised for whatever is not plain data
+                    found[f"{path}.{name}"] = pickle.dumps(_as_arrays(pack(value)))
+    return found
+
+
+def _as_arrays(value: Any) -> Any:
+    """A tensor's pickle holds its address, and an array's does not."""
+    if isinstance(value, dict | list | tuple):
+        return list(map(_as_arrays, value.values() if isinstance(value, dict) else value))
+    return value.double().numpy() if isinstance(value, Tensor) else value
 
 
 def _examples(trainer: Trainer) -> list[Example]:

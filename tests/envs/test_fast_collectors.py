@@ -1,5 +1,6 @@
 """The faster ways to collect must give what the plain one does."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -81,3 +82,13 @@ def test_a_family_keeps_its_task_across_a_resume(wrappers, tmp_path):
     whole = lirpg.train(tiny(settings, run_dir=tmp_path / "a"))
     half = lirpg.train(tiny(settings, run_dir=tmp_path / "b", total_steps=48))
     assert_same_run(whole.path, lirpg.resume(half.path, total_steps=160).path)
+
+
+def test_a_task_inside_a_registered_wrapper_keeps_that_wrapper(tmp_path):
+    def wrapped():
+        doubled = gym.wrappers.TransformReward(gym.make("lirpg/CartPole-v1"), lambda r: 2 * r)
+        return gym.wrappers.TimeLimit(doubled, 5)
+
+    gym.register("Doubled-v0", wrapped)
+    run = lirpg.train(tiny({"env.id": "Doubled-v0"}, run_dir=tmp_path, total_steps=32))
+    assert run.summary["final_return"] == 10

@@ -12,6 +12,7 @@ from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64
 from lirpg.cli import main
 from lirpg.config import group_name, parse_overrides
+from lirpg.envs.info import at_episode_end
 from lirpg.envs.rollout import Rollout
 from lirpg.rewards.statistics import TermStatistics
 from tests.tools import assert_same_run, flags, metrics, tiny, trained
@@ -319,3 +320,40 @@ def test_a_source_whose_parameters_would_never_train_says_so(capsys):
 
     trained(tiny({"intrinsic.kind": "custom", "intrinsic.source": Idle}), 0)
     assert "lirpg.Term" in capsys.readouterr().err
+
+
+def test_one_borrowed_term_keeps_its_kind_and_its_learned_weight(tmp_path):
+    terms = {"a": {"key": "push", "learn": True, "weight": 0.1}, "b": {"kind": "constant"}}
+    lender = lirpg.train(tiny(TOLD, terms=terms, run_dir=tmp_path, total_steps=48))
+    learned = lender.summary["weights"]["a"]
+    for more, expected in (({}, learned), ({"terms.a.weight": 3}, 3)):
+        learner, _ = trained(tiny(TOLD, {"terms.a.load_from": tmp_path}, more), 1)
+        assert learner.reward.weights.tolist() == [1, expected] and learned != 0.1
+    with pytest.raises(lirpg.UsageError, match="only terms"):
+        tiny(TOLD, {"intrinsic.load_from": tmp_path, "intrinsic.weight": 0.1})
+
+
+def test_a_loaded_reward_has_the_proportions_that_it_had_in_training(tmp_path):
+    seen = []
+    settings = {"terms.c": {"kind": "constant", "learn": "state"}, "total_steps": 48}
+    lirpg.train(tiny(settings, run_dir=tmp_path), lambda _, agent: seen.append(agent._learner))
+    ours, theirs = lirpg.load(tmp_path)._learner.reward, seen[0].reward
+    assert ours.factors(ours.weights).tolist() == theirs.factors(ours.weights).tolist() != [1, 1]
+    assert ours.components["c"].unit == theirs.components["c"].unit
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"terms.a.source": f"{HOME}:Paid", "meta.penalty": f"{HOME}:shrink"}, "no term has"),
+        ({"terms.push": 1, "env.normalize_reward": "before_delay"}, "acts as true"),
+    ],
+)
+def test_a_setting_that_the_terms_leave_idle_says_so(settings, words, capsys):
+    trained(tiny(TOLD, settings), 0)
+    assert words in capsys.readouterr().err
+
+
+def test_a_success_that_is_not_one_number_is_passed_over():
+    assert at_episode_end({"is_success": np.array([True, False])}, []) == {}
+    assert at_episode_end({"is_success": np.array([True])}, []) == {"success_rate": 1}

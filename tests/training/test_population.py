@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -81,8 +82,30 @@ class Constants(lirpg.Term):
 
 
 class Branching(Constants):
+    def __init__(self, *spaces):
+        super().__init__(*spaces)
+        self.direction = torch.ones(4)
+
     def forward(self, steps):
         return super().forward(steps) * (2 if steps.obs.sum() > 0 else 1)
+
+
+class Number(Constants):
+    def __init__(self, *spaces):
+        super().__init__(*spaces)
+        self.direction, self.factor = torch.ones(4), float(torch.randn(()))
+
+    def forward(self, steps):
+        return self.factor * super().forward(steps)
+
+
+class Hidden(Number):
+    def __init__(self, *spaces):
+        super().__init__(*spaces)
+        self.scaled, self.factor = partial(torch.mul, other=self.factor), 1.0
+
+    def forward(self, steps):
+        return self.scaled(super().forward(steps))
 
 
 class GlobalNoise(lirpg.Term):
@@ -90,10 +113,12 @@ class GlobalNoise(lirpg.Term):
         return steps.reward * np.random.rand() + torch.randn_like(steps.reward)
 
 
-@pytest.mark.parametrize("term", [Constants, Branching, GlobalNoise])
+@pytest.mark.parametrize("term", [Constants, Number, Hidden, Branching, GlobalNoise])
 def test_a_term_that_cannot_be_batched_runs_member_by_member(term, tmp_path):
     settings = {"terms.own.source": term, "algo": "a2c"}
-    together = lirpg.train_together(configs(tmp_path / "a", settings, {"seed": 0}, {"seed": 1}))
+    together = lirpg.train_together(
+        configs(tmp_path / "a", settings, *({"seed": s} for s in (0, 1, 0)))
+    )
     (alone,) = map(lirpg.train, configs(tmp_path / "b", settings, {"seed": 1}))
     torch.testing.assert_close(weights(together[1]), weights(alone))
 
