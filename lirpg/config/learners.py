@@ -9,6 +9,7 @@ from lirpg.config.fields import (
     Fraction,
     NonNegative,
     Positive,
+    Real,
     Reference,
     Section,
     Sizes,
@@ -26,6 +27,7 @@ LEARNERS = {
     "ppo": Entry("lirpg.learners.ppo:PPO", ("ppo",)),
     "ddpg": Entry("lirpg.learners.ddpg:DDPG", ("ddpg",)),
     "td3": Entry("lirpg.learners.ddpg:TD3", ("ddpg", "td3")),
+    "sac": Entry("lirpg.learners.sac:SAC", ("sac",)),
 }
 
 
@@ -168,3 +170,12 @@ class TD3Settings(Section):
     policy_delay: Count = 2
     target_noise: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
+
+
+class SACSettings(OffPolicySettings):
+    hidden: Sizes = Field(default=[256, 256], min_length=1)
+    actor_lr: Positive = 3e-4
+    critic_lr: Positive = 3e-4
+    batch_size: Count = 256
+    initial_temperature: Positive = 1.0
+    target_entropy: Real | None = None  # minus the number of action dimensions

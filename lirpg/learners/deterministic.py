@@ -1,4 +1,4 @@
-"""The maths of DDPG and TD3, as pure functions."""
+"""The maths of DDPG and TD3, as pure functions. SAC keeps the cycle, and changes the losses."""
 
 import copy
 from collections.abc import Callable
@@ -130,6 +130,15 @@ class Deterministic:
         )
         return gradient, q.detach().mean()
 
+    def actor_gradient(
+        self, actor: Tensor, critic: Tensor, batch: Transitions, rates: Any, create_graph: bool
+    ) -> tuple[Tensor, Metrics]:
+        gradient, q = self.policy_gradient(actor, critic, batch.obs, create_graph)
+        return gradient, {"critic/q": q}
+
+    def next_target_actor(self, target: Tensor, actor: Tensor, tau: Tensor) -> Tensor:
+        return target + tau * (actor - target)
+
     def cycle(
         self, nets: Networks, batches: Transitions, rates: Rates, unrolled: bool = False
     ) -> tuple[Networks, Metrics]:
@@ -146,11 +155,13 @@ class Deterministic:
                 (gradient,) = grad(loss, critic.params)
                 critic = self.critic.optimizer.apply(gradient, critic.detach(), rates.critic)
             logs.append({"loss/critic": loss.detach()})
-        gradient, q = self.policy_gradient(start(actor).params, critic.params, batch.obs, unrolled)
+        gradient, own = self.actor_gradient(
+            start(actor).params, critic.params, batch, rates, unrolled
+        )
         actor = self.actor.optimizer.apply(gradient, actor, rates.actor)
-        target_actor = target_actor + rates.tau * (actor.params - target_actor)
+        target_actor = self.next_target_actor(target_actor, actor.params, rates.tau)
         target_critic = target_critic + rates.tau * (critic.params - target_critic)
-        return Networks(actor, critic, target_actor, target_critic), average(logs) | {"critic/q": q}
+        return Networks(actor, critic, target_actor, target_critic), average(logs) | own
 
     def step(self, nets: Networks, batch: Batch, reward: Tensor) -> tuple[Networks, Metrics]:
         """One cycle, with no graph kept."""

@@ -42,7 +42,7 @@ class OffPolicy(Learner):
         self.critic = self.models["critic"] = self.new_critic("agent", 1)
         self.targets = {name: model.state.params for name, model in self.models.items()}
         rates = settings.actor_lr, settings.critic_lr, settings.tau
-        self.rates = Rates._make(map(self.tensor, rates))
+        self.rates: Any = Rates._make(map(self.tensor, rates))
         self.rule = self._rule()
         self.step = Program(self.rule.step)
         self.replay, self.owed = Replay(settings.buffer_size, config.env.num_envs), 0

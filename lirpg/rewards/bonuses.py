@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lirpg.networks.layers import Trunk
+from lirpg.rewards.moments import Moments
 from lirpg.rewards.term import BuiltIn, Context, Steps
 
 
@@ -55,7 +56,8 @@ class Count(BuiltIn):
 class RND(BuiltIn):
     """r = ‖f̂(s′) − f(s′)‖², over its recent mean (Burda et al., 2019).
 
-    f is a fixed random network, and f̂ learns to copy it on the states that are visited.
+    f is a fixed random network, and f̂ learns to copy it on the states that are visited. This is
+    the form without `whiten`: it fits new steps before it scores them.
     """
 
     BATCH, FEATURES = 64, 64
@@ -80,6 +82,9 @@ class RND(BuiltIn):
 
     def observe(self, steps: Steps) -> None:
         self.waiting.append(steps.next_obs.flatten(0, 1))
+        self._fit()
+
+    def _fit(self) -> None:
         if (rows := sum(map(len, self.waiting))) < self.BATCH:
             return
         obs, self.waiting = torch.cat([x.to(self.usual.device) for x in self.waiting]), []
@@ -104,3 +109,31 @@ class RND(BuiltIn):
     def set_state(self, state: dict[str, Any]) -> None:
         self.optimizer.load_state_dict(state["optimizer"])
         self.waiting, self.updates = state["waiting"], state["updates"]
+
+
+class WhitenedRND(RND):
+    """As in the paper, it whitens its inputs, and fits steps only after they have been scored."""
+
+    raw_observations = True
+    CLIP = 5.0
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.inputs = Moments(context.observation_space.shape or ())
+
+    def _error(self, obs: Tensor) -> Tensor:
+        white = (obs - self.inputs.mean) / self.inputs.std
+        return super()._error(white.clamp(-self.CLIP, self.CLIP))
+
+    def observe(self, steps: Steps) -> None:
+        self._fit()
+        self.waiting.append(steps.next_obs.flatten(0, 1))
+        self.inputs.update(self.waiting[-1])
+        if not self.updates:  # no fit has yet measured the usual error
+            with torch.no_grad():
+                seen = torch.cat([x.to(self.usual.device) for x in self.waiting])
+                self.usual.copy_(self._error(seen).mean())
+
+
+def rnd(context: Context) -> RND:
+    return (WhitenedRND if context.settings.whiten else RND)(context)

@@ -22,6 +22,8 @@ LIMITS = {
     "ddpg.hidden": 100,
     "ddpg.n_step": 10_000,
     "td3.policy_delay": 1_000,
+    "sac.hidden": 100,
+    "sac.n_step": 10_000,
 }
 _SHARE = 0.8  # of the memory, which a run may take
 _ENV, _PROCESS = 10_000, 10_000_000  # bytes that the lightest copy of an environment needs
@@ -98,7 +100,7 @@ def _bytes(keys: dict[str, Any], config: Config, spaces: Spaces) -> int:
     rows = envs * own("rollout_steps")
     batch = own("minibatch_size", own("batch_size", rows)) * own("n_step")
     kinds = [term.kind for term in config.all_terms.values()]
-    rewards = sum(kind in ("lirpg", "rnd", "redistribute") for kind in kinds)
+    rewards = sum(kind in ("lirpg", "rnd", "re3", "e3b", "redistribute") for kind in kinds)
     weights, computed = _network(spaces, own("hidden", keys["network.hidden"]))
     their_weights, theirs = (rewards * n for n in _network(spaces, keys["network.hidden"]))
     floats = (
