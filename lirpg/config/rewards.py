@@ -18,6 +18,8 @@ _WEIGHTS = {
     "constant": (0.01, 1.0),
     "count": (0.1, 1.0),
     "rnd": (0.1, 1.0),
+    "re3": (0.1, 1.0),
+    "e3b": (0.1, 1.0),
     "redistribute": (1.0, 0.0),
     "custom": (1.0, 1.0),
 }
@@ -27,11 +29,15 @@ READ_BY = {
     "source": ("custom",),
     "kwargs": ("custom",),
     "network": ("lirpg", "redistribute"),
-    "lr": ("lirpg", "custom", "rnd", "redistribute"),
+    "lr": ("lirpg", "custom", "rnd", "e3b", "redistribute"),
     "hash_bits": ("count",),
+    "whiten": ("rnd",),
 }
+# The keys of `intrinsic` in the first release.
+_FIRST_KEYS = {"kind", "weight", "extrinsic_weight", "network", "source", "load_from", "frozen"}
+_FIRST_KEYS |= {"lr", "hash_bits"}
 
-Kind = Literal["lirpg", "constant", "count", "rnd", "redistribute", "custom"]
+Kind = Literal["lirpg", "constant", "count", "rnd", "re3", "e3b", "redistribute", "custom"]
 Bits = Annotated[Count, Field(le=62)]
 
 
@@ -56,6 +62,7 @@ class TermSettings(Section):
     network: Reference | None = None
     lr: Positive | None = None
     hash_bits: Bits = 32
+    whiten: bool | None = True
     load_from: Text | None = None
     frozen: bool = True
 
@@ -76,6 +83,20 @@ class TermSettings(Section):
         if self.kind == "custom" and not (self.source or self.load_from):
             raise ValueError("kind=custom needs source=module:Class")
         return self
+
+    def check_learner(self, name: str, off_policy: bool, lifetimes: bool) -> None:
+        key = name if name == INTRINSIC else f"terms.{name}"
+        if lifetimes and self.kind in ("re3", "e3b"):
+            raise ValueError(
+                f"{key}.kind={self.kind} would carry what it learns between lives. Use count or rnd"
+            )
+        if lifetimes and not self.whiten:
+            raise ValueError(f"{key}.whiten does not apply to lifetimes. Remove it")
+        if off_policy and self.kind == "e3b":
+            raise ValueError(
+                f"{key}.kind=e3b scores an episode's steps in order, and a replay samples them "
+                "apart. Use algo=ppo or algo=a2c, or the kind re3 or rnd"
+            )
 
     @property
     def held(self) -> bool:
@@ -105,10 +126,14 @@ class IntrinsicSettings(Section):
     frozen: bool = True
     lr: Positive = 1e-3
     hash_bits: Bits = 32
+    whiten: bool | None = True  # None is what a stored config that lacks the key means
     memory: bool | None = None  # true for lifetimes, and otherwise false
 
     @model_validator(mode="after")
     def _defaults_of_kind(self) -> Self:
+        # A stored config names every key that there was, whether it is a file or in a checkpoint.
+        if self.kind == "rnd" and self.model_fields_set == _FIRST_KEYS:
+            self.whiten = None
         if self.load_from and self.kind == "none":
             self.kind = "lirpg"
         weights = (1.0, 0.0) if self.load_from else _WEIGHTS[self.kind]

@@ -24,6 +24,7 @@ from lirpg.config.learners import (
     DDPGSettings,
     LearnerSettings,
     PPOSettings,
+    SACSettings,
     TD3Settings,
 )
 from lirpg.config.rewards import (
@@ -132,6 +133,7 @@ class Config(Section):
     ppo: PPOSettings = Field(default_factory=PPOSettings)
     ddpg: DDPGSettings = Field(default_factory=DDPGSettings)
     td3: TD3Settings = Field(default_factory=TD3Settings)
+    sac: SACSettings = Field(default_factory=SACSettings)
     intrinsic: IntrinsicSettings = Field(default_factory=IntrinsicSettings)
     terms: dict[TermName, TermSettings] = Field(default={})
     meta: Meta = Field(default_factory=Meta)
@@ -190,6 +192,8 @@ class Config(Section):
             lifetimes.check(self)
         self.learner.check(self.section, self.env.num_envs)
         self.intrinsic.check()
+        for name, term in self.all_terms.items():
+            term.check_learner(name, self.off_policy, bool(self.lifetime.episodes))
         for name, term in self.terms.items():
             if term.kind == "info":
                 term.key = term.key or name

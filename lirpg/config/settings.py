@@ -27,7 +27,8 @@ _BOOKKEEPING = (
 )
 _USED_ONLY_BY_KINDS = {
     "intrinsic.network": ("lirpg", "redistribute"),
-    "intrinsic.lr": ("rnd", "redistribute"),
+    "intrinsic.lr": ("rnd", "e3b", "redistribute"),
+    "intrinsic.whiten": ("rnd",),
     "intrinsic.hash_bits": ("count",),
 }
 _OF_A_LIFETIME_REWARD = ("objective", "entropy_coef", "cell", "width", "reads_action")
@@ -43,6 +44,7 @@ _ADDED_DEFAULTS = (
     ("env.max_frames", None),
     ("network.channels", "auto"),
     ("intrinsic.memory", None),
+    ("intrinsic.whiten", True),
 )
 
 
@@ -60,6 +62,8 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     flat = flatten(config)
     if flat.get("env.preprocess", "auto") is None:  # a run from before the key keeps its group
         flat["env.preprocess"] = "auto"
+    if flat.get("intrinsic.whiten", True) is None:  # likewise
+        flat["intrinsic.whiten"] = True
     kind = flat.get("intrinsic.kind", "none")
     ignored = {*_BOOKKEEPING, *_unused_by(flat.get("algo", ""))}
     ignored |= {key for key, kinds in _USED_ONLY_BY_KINDS.items() if kind not in kinds}

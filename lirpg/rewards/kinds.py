@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from lirpg.config.rewards import LifeTermSettings
-from lirpg.rewards.bonuses import RND, Constant, Count
+from lirpg.rewards.bonuses import Constant, Count, rnd
+from lirpg.rewards.e3b import E3B
 from lirpg.rewards.learned import Learned
 from lirpg.rewards.per_life import LifeCount, LifeRedistribute, LifeRND
+from lirpg.rewards.re3 import RE3
 from lirpg.rewards.recurrent import Recurrent
 from lirpg.rewards.redistribute import Redistribute
 from lirpg.rewards.signals import Signal
@@ -28,7 +30,9 @@ KINDS: dict[str, Builder] = {
     "lirpg": _either(Learned, Recurrent),
     "constant": Constant,
     "count": _either(Count, LifeCount),
-    "rnd": _either(RND, LifeRND),
+    "rnd": _either(rnd, LifeRND),
+    "re3": RE3,
+    "e3b": E3B,
     "redistribute": _either(Redistribute, LifeRedistribute),
     "custom": custom,
 }
