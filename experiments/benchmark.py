@@ -28,8 +28,11 @@ STRETCHES = {
     "ppo": (2048, 4 * 2048),
     "long": (20_480, 20_480),
     "ddpg": (200, 1000),
+    "sac": (200, 1000),
     "a2c": (800, 24_000),
 }
+# The batch and the layers of ddpg/mujoco and sac/mujoco, for the peers.
+REPLAY_SIZES = {"ddpg": (64, [400, 300]), "sac": (256, [256, 256])}
 SPENT: dict[str, float] = Counter()
 
 Mark = Callable[[int], None]
@@ -55,11 +58,11 @@ def ours(preset: str, overrides: dict[str, Any], algo: str, env: str, mark: Mark
     from lirpg.trainers.base import Trainer
 
     _count(InProcess, "step", "environment %")
-    _count(OffPolicy if algo == "ddpg" else Learner, "explore", "acting %")
+    _count(OffPolicy if algo in REPLAY_SIZES else Learner, "explore", "acting %")
     _count(Trainer, "learn", "update %")
     first, timed = STRETCHES[algo]
     settings = {"total_steps": first + timed, "log_every": first, "eval_every": 0, "compile": True}
-    settings |= {"env.id": env, "ddpg.warmup_steps": 100}
+    settings |= {"env.id": env, **({f"{algo}.warmup_steps": 100} if algo in REPLAY_SIZES else {})}
     with tempfile.TemporaryDirectory() as folder:
         config = lirpg.load_config(preset, settings | overrides | {"run_dir": folder})
         lirpg.train(config, lambda metrics: mark(int(metrics["step"])))
@@ -85,8 +88,9 @@ def peer(package: str, algo: str, env: str, mark: Mark) -> None:
 
     learner = getattr(importlib.import_module(package), algo.upper())
     envs = make_vec_env(env, 16 if algo == "a2c" else 1, seed=0)
-    if algo == "ddpg":
-        sizes = {"batch_size": 64, "policy_kwargs": {"net_arch": [400, 300]}}
+    if algo in REPLAY_SIZES:
+        batch, hidden = REPLAY_SIZES[algo]
+        sizes = {"batch_size": batch, "policy_kwargs": {"net_arch": hidden}}
         model = learner("MlpPolicy", envs, learning_starts=100, device="cpu", **sizes)
     else:
         model = learner("MlpPolicy", VecNormalize(envs), device="cpu")
@@ -132,6 +136,8 @@ CASES: dict[str, tuple[str, Callable[[str, str, Mark], None]]] = {
     "sbx-ddpg": ("ddpg", partial(peer, "sbx")),
     "ddpg": ("ddpg", partial(ours, "ddpg/mujoco", {})),
     "ddpg-early": ("ddpg", partial(ours, "ddpg/mujoco", {"network.critic": early_critic})),
+    "sbx-sac": ("sac", partial(peer, "sbx")),
+    "sac": ("sac", partial(ours, "sac/mujoco", {})),
     "sb3-a2c": ("a2c", partial(peer, "stable_baselines3")),
     "lirpg-a2c": ("a2c", partial(ours, "a2c/cartpole", {})),
 }

@@ -69,7 +69,7 @@ REWARDS = {
     "lirpg": {"kind": "lirpg", "weight": 0.5},
     "constant": {"kind": "constant"},
     "count": {"kind": "count", "hash_bits": 4},
-    "rnd": {"kind": "rnd"},
+    "rnd": {"kind": "rnd", "whiten": False},
     "redistribute": {"kind": "redistribute"},
     "custom": {"kind": "custom", "source": "tests.pinned.cases:Distance", "weight": 0.1},
 }
