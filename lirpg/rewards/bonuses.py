@@ -112,14 +112,17 @@ class RND(BuiltIn):
 
 
 class WhitenedRND(RND):
-    """As in the paper, it whitens its inputs, and fits steps only after they have been scored."""
+    """As in the paper, it whitens its inputs, and fits steps only after they have been scored.
+
+    The error is divided by its deviation over the whole run, so the bonus fades as f̂ learns.
+    """
 
     raw_observations = True
     CLIP = 5.0
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.inputs = Moments(context.observation_space.shape or ())
+        self.inputs, self.errors = Moments(context.observation_space.shape or ()), Moments()
 
     def _error(self, obs: Tensor) -> Tensor:
         white = (obs - self.inputs.mean) / self.inputs.std
@@ -129,10 +132,9 @@ class WhitenedRND(RND):
         self._fit()
         self.waiting.append(steps.next_obs.flatten(0, 1))
         self.inputs.update(self.waiting[-1])
-        if not self.updates:  # no fit has yet measured the usual error
-            with torch.no_grad():
-                seen = torch.cat([x.to(self.usual.device) for x in self.waiting])
-                self.usual.copy_(self._error(seen).mean())
+        with torch.no_grad():
+            self.errors.update(self._error(self.waiting[-1]))
+        self.usual.copy_(self.errors.std)
 
 
 def rnd(context: Context) -> RND:

@@ -85,7 +85,7 @@ def test_e3b_forgets_an_episode_that_is_cut():
 
 
 def test_rnd_scores_whitened_states_with_a_predictor_that_has_not_fitted_them():
-    seen, predictor = np.zeros((0, 4), np.float32), None
+    seen, errors, predictor = np.zeros((0, 4), np.float32), [], None
     for term, rollout, reward in scored(tiny(only("rnd"), {"ppo.rollout_steps": 32}), 3):
         if predictor is None:
             predictor = copy.deepcopy(learner_for(tiny(only("rnd"))).intrinsic.term.predictor)
@@ -93,8 +93,8 @@ def test_rnd_scores_whitened_states_with_a_predictor_that_has_not_fitted_them():
         seen = np.concatenate([seen, rollout.next_obs.reshape(64, 4)])
         white = torch.tensor((seen[-64:] - seen.mean(0)) / seen.std(0)).clamp(-5, 5)
         error = (predictor(white) - term.target(white)).square().mean(-1)
-        np.testing.assert_allclose(reward.ravel(), (error / term.usual).detach(), rtol=1e-3)
-        assert 0.5 < reward.mean() < 2
+        errors += error.tolist()
+        np.testing.assert_allclose(reward.ravel(), errors[-64:] / np.std(errors), rtol=1e-3)
         optimizer.zero_grad()
         error.mean().backward()
         optimizer.step()
