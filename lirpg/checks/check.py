@@ -96,7 +96,11 @@ def _watch(learner: Trainer, rollout: Rollout) -> GradientReport:
             learner.learn(rollout)
             # A network whose last layer starts at 0 passes a gradient on only from its second step.
             stepped = all(tap.largest for tap in taps.values())
-            if stepped and (largest or not own) and (done or not learner.reward.weighted.gated):
+            if (
+                stepped
+                and largest.keys() >= own.keys()
+                and (done or not learner.reward.weighted.gated)
+            ):
                 break
     flows: list[Flow] = []
     for name, tap in taps.items():

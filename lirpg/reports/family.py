@@ -4,7 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-_KINDS = {"lirpg": "LIRPG", "rnd": "RND", "constant": "constant bonus", "count": "count bonus"}
+_KINDS = {
+    "lirpg": "LIRPG",
+    "rnd": "RND",
+    "re3": "RE3",
+    "e3b": "E3B",
+    "constant": "constant bonus",
+    "count": "count bonus",
+}
 _LEARNING = {"False": "", "True": "learned ", "state": "state-weighted ", "regression": "fitted "}
 _MOST_TERMS = 3  # beyond this, they are counted
 
