@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-RESULTS ?= experiments/results/reproduction
-SWEEPS ?= paper undelayed tuning preset redistribute delays older-walker other-arms large minatar ddpg
+RESULTS ?= experiments/reproduction/results
+SWEEPS ?= paper undelayed preset redistribute delays older-walker other-arms large minatar ddpg
 WORKERS ?= 2
 
 .PHONY: install demo test lint figures reproduce
@@ -10,7 +10,12 @@ WORKERS ?= 2
 install: .venv/installed
 
 demo: .venv/installed
-	$(BIN)/lirpg train quickstart
+	$(BIN)/lirpg sweep demo --out=runs/demo --workers=2 --together=8
+	$(BIN)/lirpg report runs/demo --out=runs/demo-report --metric=episode_length \
+		--name "Learned weights" preset=terms/cartpole \
+		--name "Fixed weights" preset=terms/cartpole-frozen \
+		--name "No advice" preset=terms/cartpole-plain \
+		--task-name "CartPole with advice" env.id=lirpg/AdvisedCartPole-v0
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile

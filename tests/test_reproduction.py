@@ -1,7 +1,6 @@
-"""The page on the reproduction says what the committed runs say."""
+"""The page of results says what the committed runs of the reproduction say."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from lirpg.reports.compact import export, read_compact
 from lirpg.reports.records import Curve, Record
 
 SWEEPS = sorted(draw.SWEEPS.glob("*.yaml"))
-PAGE = draw.DOCS / "reproduction.md"
+PAGE = draw.DOCS / "results.md"
 
 
 def test_the_page_is_up_to_date():
@@ -50,14 +49,13 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
         size = 10 if config.env.id == "Hopper-v5" else 1
         if config.env.reward_delay == 1:
             return size * 400
-        if config.seed >= 100:
-            return 200 + 10 * config.seed
         return size * (100 if config.intrinsic.kind == "none" else 200 + 10 * config.seed)
 
     for sweep in SWEEPS:
         invent(sweep.stem, tmp_path / "results", score)
     (tmp_path / "figures").mkdir()
-    shutil.copy(PAGE, tmp_path)
+    blocks = re.findall(r"<!-- \w+ -->.*?<!-- end -->", PAGE.read_text("utf-8"), re.S)
+    (tmp_path / PAGE.name).write_text("\n".join(blocks), "utf-8")
     draw.redraw(tmp_path / "results", tmp_path)
 
     page = re.sub(r" \[.*?\]", "", (tmp_path / PAGE.name).read_text("utf-8"))
@@ -67,8 +65,6 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     assert "| Walker2d-v5 | LIRPG, mixed | 200 | 210 | 220 | 230 | 240 | 220 | 2020 | 220 |" in page
     # The middle nine of 15: 210, 220, 220, 230, 230, 240, 240, 2000 and 2100.
     assert "| LIRPG, intrinsic only | 15 | 632 | 2.20 | 0.55 | 1.00 |" in page
-    # Seeds 100 and 101, whose mean is 1205: on Hopper that is 1205 / 4000, and twice 1205 / 400.
-    assert "| 1200, 1210 | 1200, 1210 | 1200, 1210 | 2.11 |" in page
     assert all(
         done == planned for *_, done, planned in draw.progress_table(tmp_path / "results").rows
     )
@@ -78,15 +74,13 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     assert drawn == {(task, method) for task in results for method in results[task]}
 
 
-@pytest.mark.parametrize("sweep", ["delays", "paper", "tuning"])
+@pytest.mark.parametrize("sweep", ["delays", "paper"])
 @pytest.mark.parametrize("finished", [0, 1])
 def test_a_sweep_that_was_stopped_early_can_be_drawn(tmp_path, sweep, finished):
     invent(sweep, tmp_path, lambda config: 777.0)
     file = tmp_path / f"{sweep}.jsonl"
     file.write_text("".join(file.read_text().splitlines(keepends=True)[:finished]))
-    page = draw.filled(
-        "<!-- returns --><!-- end --><!-- tuning --><!-- end -->", draw.load(tmp_path), tmp_path
-    )
+    page = draw.filled("<!-- returns --><!-- end -->", draw.load(tmp_path), tmp_path)
     assert len(re.findall(r"^\|.* 777 ", page, re.M)) == finished
 
 

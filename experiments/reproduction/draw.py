@@ -1,4 +1,4 @@
-"""Redraw the figures and tables of docs/reproduction.md from exported runs.
+"""Redraw the reproduction's figures and tables in docs/results.md from exported runs.
 
 python experiments/reproduction/draw.py [RESULTS]
 """
@@ -24,7 +24,7 @@ from lirpg.sweeps.sweep_file import load_sweep
 from lirpg.sweeps.trial import Trial
 
 SWEEPS = Path(__file__).parent
-RESULTS = SWEEPS.parent / "results/reproduction"
+RESULTS = SWEEPS / "results"
 DOCS = SWEEPS.parents[1] / "docs"
 
 PPO, UNDELAYED, BONUS = "PPO", "PPO, no delay", "Live bonus"
@@ -82,10 +82,9 @@ Results = dict[str, dict[str, Result]]  # by task, then method
 
 
 def load(folder: Path) -> Results:
-    """The reported runs, which are all but the tuning's."""
     # A sweep's file is empty until its first run has finished.
     files = sorted(file for file in folder.rglob("*.jsonl") if file.stat().st_size)
-    results = _compared([file for file in files if file.stem not in ("tuning", "delays")])
+    results = _compared([file for file in files if file.stem != "delays"])
     later = _compared([file for file in files if file.stem == "delays"], "env.reward_delay")
     return results | {DELAYS[task]: by_method for task, by_method in later.items()}
 
@@ -160,23 +159,6 @@ def aggregate_table(results: Results) -> Table:
     return Table([*header, "P(beats PPO)"], rows, numeric=(1,))
 
 
-def tuning_table(results: Results, folder: Path) -> Table:
-    """Each candidate's returns in order of seed, and their mean in units of undelayed PPO."""
-    arms: dict[str, dict[str, list[float]]] = {}
-    for trial in points(SWEEPS / "tuning.yaml", folder):
-        if (score := trial.score("final_return")) is not None:
-            arm = Path(dict(pair.split("=") for pair in trial.label.split())["preset"]).name
-            arms.setdefault(arm, {task: [] for task in MAIN})[trial.config.env.id].append(score)
-    unit = {t: results[t][UNDELAYED].scores.mean() for t in MAIN if UNDELAYED in results.get(t, {})}
-    rows: list[list[Cell]] = []
-    for arm, scores in arms.items():
-        shown = [", ".join(f"{score:z.0f}" for score in scores[task]) for task in MAIN]
-        scaled = [np.mean(scores[task]) / unit[task] for task in unit if scores[task]]
-        mean = f"{np.mean(scaled):z.2f}" if len(scaled) == len(MAIN) else None
-        rows.append([_subject(SWEEPS / "arms" / arm), *shown, mean])
-    return Table(["Candidate", *MAIN, f"Mean, 1 = {UNDELAYED}"], rows, numeric=range(1, 5))
-
-
 def curves(results: Results) -> Figure:
     """The mean over seeds and its standard error, as the paper draws them."""
     tasks = list(results)
@@ -230,7 +212,6 @@ def filled(page: str, results: Results, folder: Path) -> str:
         "curves": "\n".join(images),
         "returns": returns_table(results).markdown(),
         "aggregate": aggregate_table(results).markdown(),
-        "tuning": tuning_table(results, folder).markdown(),
         "progress": progress_table(folder).markdown(),
     }
 
@@ -241,7 +222,7 @@ def filled(page: str, results: Results, folder: Path) -> str:
 
 
 def redraw(folder: Path, docs: Path) -> None:
-    results, page = load(folder), docs / "reproduction.md"
+    results, page = load(folder), docs / "results.md"
     page.write_text(filled(page.read_text("utf-8"), results, folder), "utf-8")
     drawers = {name: partial(curves, shown) for name, shown in figures(results).items()}
     for name, content in render(drawers).items():

@@ -9,7 +9,7 @@
     meta.ratio_loss(log_prob, old_log_prob, extrinsic_advantage).backward()
     state = meta.commit(policy, updated)                        # θ′ is the real step
 
-experiments/minimal_a2c.py is a whole program built on this.
+minimal_a2c.py and minimal_ppo.py in experiments/examples are whole programs built on this.
 """
 
 from lirpg.meta.functional import State, call, commit

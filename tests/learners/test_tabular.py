@@ -1,4 +1,4 @@
-from experiments.tabular_gradient import compare
+from experiments.studies.tabular.gradient import compare
 
 
 def test_the_mean_estimate_is_the_true_meta_gradient():

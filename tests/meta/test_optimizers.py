@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from experiments import minimal_a2c
+from experiments.examples import minimal_a2c, minimal_ppo
 from lirpg import meta
 
 
@@ -100,13 +100,23 @@ def test_ratio_loss_keeps_the_advantage_and_cuts_the_old_policy():
 
 
 @pytest.mark.parametrize("sign", [1, -1], ids=["right", "flipped"])
-def test_the_minimal_program_learns_from_its_learned_reward_alone(sign, monkeypatch):
+def test_the_minimal_a2c_learns_from_its_learned_reward_alone(sign, monkeypatch):
     real = meta.ratio_loss
     monkeypatch.setattr(meta, "ratio_loss", lambda *arguments: sign * real(*arguments))
     monkeypatch.setattr(minimal_a2c, "EXTRINSIC_WEIGHT", 0.0)
     monkeypatch.setattr(minimal_a2c, "INTRINSIC_WEIGHT", 0.1)
     score, _ = minimal_a2c.main(steps=20_000)
     assert score > 45 if sign > 0 else score < 18  # a random policy scores 22
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["right", "flipped"])
+def test_the_minimal_ppo_learns_from_its_learned_reward_alone(sign, monkeypatch):
+    real = meta.ratio_loss
+    monkeypatch.setattr(meta, "ratio_loss", lambda *arguments: sign * real(*arguments))
+    monkeypatch.setattr(minimal_ppo, "EXTRINSIC_WEIGHT", 0.0)
+    monkeypatch.setattr(minimal_ppo, "INTRINSIC_WEIGHT", 0.1)
+    score = minimal_ppo.main(steps=15_000)
+    assert score > 45 if sign > 0 else score < 18
 
 
 @pytest.mark.parametrize("rule", [meta.SGD, meta.Adam, meta.RMSprop])

@@ -20,7 +20,7 @@ from lirpg.sweeps.search import draw
 from lirpg.sweeps.sweep_file import load_sweep
 
 SHIPPED = {path.stem: path for path in (shipped_configs() / "sweeps").glob("*.yaml")}
-SIZES = {"mujoco": 4 * 5 * 10, "atari": 3 * 15 * 5, "ddpg": 60, "tutorial": 10, "bayes": 40}
+SIZES = {"mujoco": 200, "atari": 225, "ddpg": 60, "demo": 24, "tutorial": 10, "bayes": 40}
 BLOCK = 32 * 1024
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import lirpg
-from experiments import kill_and_resume
+from experiments.benchmarks import kill_and_resume
 from lirpg.runs.folder import RunFolder
 from tests.tools import DDPG, LIRPG, assert_same_run, flags, tiny
 from tests.toys import Unseeded

@@ -1,3 +1,0 @@
-# Fast LIRPG whose rates decay to 0
-extends: fast.yaml
-ppo.lr_schedule: linear

@@ -1,3 +1,0 @@
-# Steady PPO on a redistributed reward, with γ 0.995 and an entropy bonus of 0.005
-extends: steady-entropy.yaml
-intrinsic.kind: redistribute

@@ -1,3 +1,0 @@
-# Fast LIRPG with no clipping of the value loss
-extends: fast.yaml
-ppo.clip_value: false
