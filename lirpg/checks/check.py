@@ -16,6 +16,7 @@ from lirpg.compilation import CannotCompile, Example
 from lirpg.config import Config
 from lirpg.config.learners import OffPolicySettings
 from lirpg.envs.rollout import Rollout
+from lirpg.lifetimes.trainer import LifetimeTrainer
 from lirpg.meta.functional import trainable
 from lirpg.rewards.component import evaluate
 from lirpg.rewards.weighted import GradientCut
@@ -26,21 +27,26 @@ from lirpg.training.launch import collector_for, isolated, learner_for
 
 def check(config: Config) -> Report:
     with isolated(config):
-        if config.lifetime.episodes:
-            return check_lifetimes(config)
         with float64():
             learner = learner_for(_brief(config))
             try:
                 rehearse(learner)
             except GradientCut as cut:
                 return _cut_term(learner, cut)
-            rollout, error = _warm_up(learner), None
-            if isinstance(learner, MetaTrainer):
-                error = meta_gradient_error(learner, learner.reward.observe(rollout))
-            report = Report(_watch(learner, rollout))
-        if error is not None:
-            report.add_meta(error)
+            report = (
+                check_lifetimes(learner) if isinstance(learner, LifetimeTrainer) else _run(learner)
+            )
         compare_compiled(config, report, lambda: _examples(config))
+    return report
+
+
+def _run(learner: Trainer) -> Report:
+    rollout, error = _warm_up(learner), None
+    if isinstance(learner, MetaTrainer):
+        error = meta_gradient_error(learner, learner.reward.observe(rollout))
+    report = Report(_watch(learner, rollout))
+    if error is not None:
+        report.add_meta(error)
     return report
 
 
@@ -48,6 +54,7 @@ def _brief(config: Config) -> Config:
     """The same updates, without the wait for them to begin."""
     config = config.model_copy(deep=True)
     settings, config.total_steps = config.learner, max(config.total_steps, 10**6)
+    config.lifetime.parallel = min(config.lifetime.parallel, 16)
     if isinstance(settings, OffPolicySettings):
         settings.warmup_steps = 0
         settings.buffer_size = min(settings.buffer_size, 1000 * config.env.num_envs)
@@ -111,6 +118,8 @@ def _watch(learner: Trainer, rollout: Rollout) -> GradientReport:
 
 
 def _examples(config: Config) -> list[Example]:
+    if config.lifetime.episodes:
+        return rehearse(learner_for(config))
     learner = learner_for(_brief(config))
     rollout = _warm_up(learner)
     learner.learner.settings = config.learner

@@ -2,42 +2,25 @@
 
 from contextlib import closing
 
-from lirpg.checks.finite_differences import float64, meta_gradient_error
+from lirpg.checks.finite_differences import meta_gradient_error
 from lirpg.checks.gradient_flow import CutFinder, Flow, GradientReport
-from lirpg.checks.report import Report, compare_compiled
+from lirpg.checks.report import Report
 from lirpg.checks.taps import Tap, label
-from lirpg.config import Config
 from lirpg.lifetimes.cohort import Cohort
 from lirpg.lifetimes.trainer import LifetimeTrainer
 from lirpg.meta.functional import trainable
-from lirpg.trainers.building import rehearse
-from lirpg.training.launch import learner_for
-
-_LIVES = 16  # are enough for the differences, which take many outer steps' worth of time
 
 
-def check_lifetimes(config: Config) -> Report:
-    few = config.model_copy(deep=True)
-    few.lifetime.parallel = min(_LIVES, config.lifetime.parallel)
-    with float64():
-        trainer = _trainer(few)
-        with closing(trainer.new_collector()) as cohort:
-            cohort.start()
-            trainer.step(cohort)  # so that no memory or moment is cold
-            report = Report(_watch(trainer, cohort))
-            if trainer.models:
-                report.add_meta(meta_gradient_error(trainer, cohort))
-            else:
-                report.notes.append("No part of the reward learns, so there is no meta-gradient.")
-    compare_compiled(config, report, lambda: _trainer(config).examples())
+def check_lifetimes(trainer: LifetimeTrainer) -> Report:
+    with closing(trainer.new_collector()) as cohort:
+        cohort.start()
+        trainer.step(cohort)  # so that no memory or moment is cold
+        report = Report(_watch(trainer, cohort))
+        if trainer.models:
+            report.add_meta(meta_gradient_error(trainer, cohort))
+        else:
+            report.notes.append("No part of the reward learns, so there is no meta-gradient.")
     return report
-
-
-def _trainer(config: Config) -> LifetimeTrainer:
-    trainer = learner_for(config)
-    assert isinstance(trainer, LifetimeTrainer)
-    rehearse(trainer)
-    return trainer
 
 
 def _watch(trainer: LifetimeTrainer, cohort: Cohort) -> GradientReport:

@@ -9,6 +9,7 @@ from pydantic import Field
 from lirpg.config.fields import Count, Fraction, NonNegative, Section
 
 MAX_WINDOW = 2048  # steps of one life in one outer step
+FIT_RATE = 0.5  # the share of its error that rnd or redistribute removes at each step
 
 # Keys that only a run with one agent reads, each with the way to do the same for lifetimes.
 _NOT_READ = {
@@ -53,6 +54,9 @@ def check(config: Any) -> None:
             f"the agents of lifetimes take one step on each rollout, and algo={config.algo} "
             "does not. Set algo=a2c. To teach another learner, use intrinsic.load_from afterwards"
         )
+    if config.intrinsic.kind in ("rnd", "redistribute"):
+        given = "lr" in config.intrinsic.model_fields_set
+        config.intrinsic.lr = config.intrinsic.lr if given else FIT_RATE
     for key, instead in _NOT_READ.items():
         section, name = key.split(".")
         if attrgetter(key)(config) != type(getattr(config, section)).model_fields[name].default:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from lirpg.config.lifetimes import FIT_RATE
 from lirpg.networks.history import action_features
 from lirpg.networks.layers import width
 from lirpg.rewards.recurrent import Remembering
@@ -55,7 +56,7 @@ class LifeRND(Remembering):
         super().__init__(context)
         size = math.prod(context.observation_space.shape or ())
         self.register_buffer("target", torch.randn(size, self.FEATURES))
-        self.size, self.rate = size * self.FEATURES, context.settings.lr or 0.1
+        self.size, self.rate = size * self.FEATURES, context.settings.lr or FIT_RATE
 
     def recall(self, steps: Steps, memory: Tensor) -> tuple[Tensor, Tensor]:
         weights, values = memory.unflatten(1, (self.FEATURES, -1)), []
@@ -76,7 +77,7 @@ class LifeRedistribute(Remembering):
         super().__init__(context)
         self.features = math.prod(context.observation_space.shape or ())
         self.features *= width(context.action_space)
-        self.size, self.rate = 2 * self.features + 1, context.settings.lr or 0.1
+        self.size, self.rate = 2 * self.features + 1, context.settings.lr or FIT_RATE
 
     def recall(self, steps: Steps, memory: Tensor) -> tuple[Tensor, Tensor]:
         assert self.action_space is not None

@@ -108,6 +108,11 @@ class Running(lirpg.Term):
         return self.gain * total, total[-1:].T
 
 
+class Detached(Running):
+    def forward(self, steps, memory):
+        return self.gain.detach() * steps.reward, memory
+
+
 class Hoarding(lirpg.Term):
     def forward(self, steps):
         return steps.reward

@@ -9,6 +9,7 @@ from lirpg.checks.finite_differences import float64, meta_gradient_error
 from lirpg.compilation import leaves
 from lirpg.compilation.trees import mapped
 from lirpg.lifetimes.method import joined
+from lirpg.networks import history
 from lirpg.rewards.term import Steps
 from tests.lifetimes.families import HERE, MLP, OWN, started, tiny
 
@@ -40,13 +41,16 @@ def test_the_gradient_matches_finite_differences_across_the_ends_of_episodes_and
 def test_check_passes_and_fails_when_the_memory_is_cut(monkeypatch):
     report = check(tiny())
     assert report.ok and "reward.cell.gate.weight" in str(report)
-    from lirpg.networks import history
-
     real = history.scan
     monkeypatch.setattr(
         history, "scan", lambda keep, *rest: real(keep + keep - keep.detach(), *rest)
     )
     assert not check(tiny()).ok
+
+
+def test_check_names_a_term_that_is_cut_off():
+    report = check(tiny({"terms.own.source": f"{HERE}:Detached"}))
+    assert not report.ok and "terms.own.gain" in str(report)
 
 
 def test_the_expected_gradient_is_that_of_the_lifetime_return_by_enumeration():

@@ -16,7 +16,6 @@ import lirpg
 HERE = Path(__file__).parent
 RESULTS, SEEDS, LIVES = HERE / "results.jsonl", range(5), 2000
 FIXED = {"total_steps": 1, "compile": False}  # a reward that learns nothing only needs scoring
-SHORT = {"total_steps": 6_000_000}
 PERMUTED = {"env.kwargs.permute_actions": True}
 
 
@@ -27,11 +26,13 @@ def arms(task, teacher):
     if task == "rooms":
         taught = {"intrinsic.load_from": teacher} | FIXED
         found |= {
-            "short": SHORT,
-            "short-no-memory": SHORT | {"intrinsic.memory": False},
-            "short-episode-objective": SHORT | {"lifetime.objective": "episode"},
             "learned-permuted": taught | PERMUTED,
             "q-learned": tuned.get("q-learned", {}) | taught,
+        }
+    if task == "changing":
+        found |= {
+            "no-memory": {"intrinsic.memory": False},
+            "episode-objective": {"lifetime.objective": "episode"},
         }
     return found
 
