@@ -1,7 +1,7 @@
 """Tune the agents of each baseline, and write their settings to tuned.json.
 
     python experiments/studies/lifetimes/tune.py rooms abc changing
-    lirpg train lifetime/rooms --seed=100 --total_steps=6e6 --run_dir=runs/teacher
+    lirpg train lifetime/rooms --seed=100 --total_steps=4e6 --run_dir=runs/teacher
     python experiments/studies/lifetimes/tune.py q-learning
 
 Optuna tries 40 settings on 300 lives each, and the best four are scored again on 1,000 more. All
@@ -21,7 +21,7 @@ from lirpg.training.launch import isolated, learner_for
 TUNED = Path(__file__).with_name("tuned.json")
 BASELINES = ("extrinsic", "constant", "count", "redistribution")
 PLAIN = {"intrinsic.kind": "none"}
-Q_LEARNERS = ("q-extrinsic", "q-constant", "q-learned")
+Q_LEARNERS = ("q-extrinsic", "q-learned")
 
 
 def suggest(trial, baseline):
@@ -36,9 +36,6 @@ def suggest(trial, baseline):
             "a2c.rollout_steps": 2,
             "a2c.lr": 2 * between("step", 0.1, 1),
         }
-        if baseline == "q-constant":
-            weight = -between("constant", 0.001, 0.2)
-            keys |= {"terms.constant": {"kind": "constant", "weight": weight}}
         taught = baseline == "q-learned"
         return keys | {"intrinsic.load_from": "runs/teacher"} if taught else keys | PLAIN
     rollout = trial.suggest_categorical("rollout", [4, 8, 16])
