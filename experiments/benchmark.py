@@ -52,12 +52,14 @@ def _count(owner: type, method: str, name: str) -> None:
 
 def ours(preset: str, overrides: dict[str, Any], algo: str, env: str, mark: Mark) -> None:
     import lirpg
+    from lirpg.envs.native import Native
     from lirpg.envs.vector import InProcess
     from lirpg.learners.base import Learner
     from lirpg.learners.off_policy import OffPolicy
     from lirpg.trainers.base import Trainer
 
     _count(InProcess, "step", "environment %")
+    _count(Native, "step", "environment %")
     _count(OffPolicy if algo in REPLAY_SIZES else Learner, "explore", "acting %")
     _count(Trainer, "learn", "update %")
     first, timed = STRETCHES[algo]
@@ -122,6 +124,8 @@ def bare(algo: str, env: str, mark: Mark) -> None:
 
 
 TENFOLD = {"ppo.rollout_steps": 20_480, "ppo.minibatch_size": 640}
+WEIGHTS = {f"terms.reward_{name}.learn": True for name in ("forward", "ctrl", "survive")}
+WEIGHTS |= {"intrinsic.kind": "none", "meta.reward_every": 1}
 CASES: dict[str, tuple[str, Callable[[str, str, Mark], None]]] = {
     "environment": ("ppo", bare),
     "sb3-ppo": ("ppo", partial(peer, "stable_baselines3")),
@@ -130,6 +134,7 @@ CASES: dict[str, tuple[str, Callable[[str, str, Mark], None]]] = {
     "ppo": ("ppo", partial(ours, "paper/mujoco-ppo", {})),
     "lirpg-paper": ("ppo", partial(ours, "paper/mujoco", {})),
     "lirpg-fast": ("ppo", partial(ours, "mujoco-intrinsic", {})),
+    "weights": ("ppo", partial(ours, "mujoco-intrinsic", WEIGHTS)),
     "mujoco": ("ppo", partial(ours, "mujoco", {})),
     "lirpg-tenfold": ("long", partial(ours, "paper/mujoco", TENFOLD)),
     "sb3-ddpg": ("ddpg", partial(peer, "stable_baselines3")),
