@@ -40,11 +40,11 @@ class Stopped(Exception):
     """A callback raises this to end a run early. It is saved as `stopped`, and can be resumed."""
 
 
-_filter: ContextVar[tuple[set[str], str] | None] = ContextVar("filter", default=None)
+_filter: ContextVar[tuple[set[str], tuple[str, ...]] | None] = ContextVar("filter", default=None)
 
 
 @contextmanager
-def said_once(hidden: str) -> Iterator[None]:
+def said_once(*hidden: str) -> Iterator[None]:
     """For many runs at a time. No notice is repeated, and none that starts with `hidden` shows."""
     token = _filter.set((set(), hidden))
     try:

@@ -127,4 +127,8 @@ def _report(
     files = report_files(comparison, Look(args.size[0], args.size[1], args.title))
     if len(warnings) > _MOST_WARNINGS:
         warnings = [*warnings[:_MOST_WARNINGS], f"all {len(warnings):,} are listed in the page."]
-    return [str(files["results.md"]), f"wrote {folder.write(files)}"], warnings
+    return [
+        *[f"{args.metric}:"] * bool(args.metric),
+        str(files["results.md"]),
+        f"wrote {folder.write(files)}",
+    ], warnings

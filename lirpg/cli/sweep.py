@@ -15,7 +15,7 @@ from lirpg import streams
 from lirpg.cli.arguments import count
 from lirpg.config import parse_overrides
 from lirpg.config.overrides import KEYS
-from lirpg.errors import UsageError
+from lirpg.errors import UsageError, said_once
 
 if TYPE_CHECKING:
     from lirpg.sweeps.driver import Keeper, Launcher
@@ -76,11 +76,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lirpg.sweeps import driver
     from lirpg.sweeps.sweep_file import load_sweep
 
     _refuse_misspelt_options(args.settings)
-    sweep = load_sweep(args.file, parse_overrides(args.settings), args.count)
+    with said_once():  # since every point's config would repeat a notice
+        return _sweep(load_sweep(args.file, parse_overrides(args.settings), args.count), args)
+
+
+def _sweep(sweep: "Sweep", args: argparse.Namespace) -> int:
+    from lirpg.sweeps import driver
+
     if not args.out and not args.dry_run:
         raise UsageError("--out=DIR is missing. It names the folder that holds the runs.")
     out = Path(os.path.abspath(os.path.expanduser(args.out or "runs")))

@@ -40,7 +40,9 @@ def arms(comparison: Comparison) -> list[Arm]:
 
 def quantity(comparison: Comparison) -> str:
     metric = comparison.options.scored
-    return (RETURNS | {"success_rate": "Success rate"}).get(metric, metric)
+    return (RETURNS | {"success_rate": "Success rate", "episode_length": "Episode length"}).get(
+        metric, metric
+    )
 
 
 def report_plots(comparison: Comparison, look: Look) -> dict[str, Plot]:

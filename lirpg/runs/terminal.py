@@ -25,7 +25,7 @@ class Terminal:
         now = time.monotonic()
         speed = (steps - self.first) / max(now - self.started, 1e-9)
         left = timedelta(seconds=round(max(self.total - steps, 0) / speed)) if speed else "?"
-        score = "none yet" if final_return is None else f"{final_return:.1f}"
+        score = "none yet" if final_return is None else f"{final_return:z.1f}"
         text = f"return {score}, {speed:,.0f} steps/s, {left} left"
         if self.bar:
             self.bar.update(self.task, completed=steps, description=text, refresh=True)

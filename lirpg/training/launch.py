@@ -41,7 +41,7 @@ class Run:
         of_lives = "episode_returns" in self.summary
         result = f"no finished {'life' if of_lives else 'episode'}"
         if score is not None:
-            result = f"final return {score:.{3 if of_lives else 1}f}"
+            result = f"final return {score:z.{3 if of_lives else 1}f}"
         if "success_rate" in self.summary:
             result += f", success rate {self.summary['success_rate']:.2f}"
         line = f"{self.summary['status']} at {self.summary['steps']:,} steps, {result}: {self.path}"
