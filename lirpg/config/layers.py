@@ -104,7 +104,7 @@ def _lenders(keys: Keys) -> Keys:
 
 def _lent_terms(keys: Keys) -> Keys:
     """The keys that each term with a `load_from` had in that run."""
-    lent = {}
+    lent: Keys = {}
     for key, run in _lenders(keys).items():
         term = key.removesuffix("load_from")
         lent |= {k: value for k, value in _config_of(run).items() if k.startswith(term)}

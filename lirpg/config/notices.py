@@ -10,7 +10,8 @@ from lirpg.config.schema import Config
 def unused(given: Mapping[str, Any], config: Config) -> Iterator[str]:
     """One line for each of the dotted keys `given` that `config` will not act on."""
     asked = str(given.get("meta.redistribute")).lower() in ("true", "yes", "on", "1")
-    if asked and not config.meta.redistribute:
+    trains_on_it = any(term.kind == "redistribute" for term in config.all_terms.values())
+    if asked and not trains_on_it:
         yield (
             "meta.redistribute is off, since no meta-gradient runs. To train on a redistributed "
             "reward, set terms.spread.kind=redistribute and intrinsic.extrinsic_weight=0"

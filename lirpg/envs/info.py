@@ -34,10 +34,8 @@ def refuse_non_finite(values: Any, key: str, reader: str) -> Any:
 def at_episode_end(info: Mapping[str, Any], keys: Iterable[str]) -> dict[str, float]:
     """The metrics of one episode, from its last `info`."""
     found = {f"info/{key}": number(info, key, "env.log") for key in keys}
-    if (
-        isinstance(success := info.get(SUCCESS), Real | np.generic | np.ndarray)
-        and np.size(success) == 1
-    ):
+    success: Any = info.get(SUCCESS)
+    if isinstance(success, Real | np.generic | np.ndarray) and np.asarray(success).size == 1:
         found["success_rate"] = float(bool(success))
     return found
 

@@ -82,10 +82,11 @@ class LifeEta:
         modules = *(module for module, _ in groups), self.module.lifetime_critic
         sizes = [sum(p.numel() for p in trainable(module).values()) for module in modules]
         adam = Adam(1.0, eps=1e-8, max_grad_norm=meta.max_grad_norm)
-        self.model = Model(self.module, Partitioned([(size, adam) for size in sizes]))
+        self.model = model = Model(self.module, Partitioned([(size, adam) for size in sizes]))
         self.rates, self.reward_size = tensor(rates, config.device), sum(sizes[:-1])
         for part in mixture.components.values():
-            part.sync = self.model.synced
+            part.sync = model.synced
+        mixture.learned_values = lambda: model.state.params[: len(reward.learned)].tolist()
 
     @property
     def params(self) -> tuple[Tensor | None, Tensor]:

@@ -90,7 +90,8 @@ class History(nn.Module):
         nn.init.normal_(self.rest.weight, std=0.3)
         if not self.cnn:  # few of the inputs are on at once, so each needs a large weight
             nn.init.normal_(self.seen.weight, std=min(0.3, 4 / math.sqrt(seen)))
-        self.cell: Any = {"min_gru": MinGRU, "lstm": LSTM}[settings.cell](size) if memory else None
+        cell: Any = {"min_gru": MinGRU, "lstm": LSTM}[settings.cell]
+        self.cell: Any = cell(size) if memory else None
         self.size: int = self.cell.size + 1 if memory else 0
         self.mix, self.out = nn.Linear(size, size), nn.Linear(size, 1)
         self.recall = nn.Linear(size, size, bias=False) if memory else None

@@ -57,7 +57,8 @@ def _weights(arms: Sequence[Arm], styles: panels.Styles, look: Look) -> Plot:
     bands: dict[tuple[str, str], dict[str, Band]] = {}
     changing = set()
     for arm in arms:
-        for term, curves in arm.logged("weight").items():
+        for term, logged in arm.logged("weight").items():
+            curves = [_from_start(*pair, term) for pair in zip(logged, arm.runs, strict=True)]
             if own := band(curves):
                 bands.setdefault((arm.task, term), {})[arm.method] = own
                 if any(_changes(curve) for curve in curves):
@@ -73,6 +74,15 @@ def _weights(arms: Sequence[Arm], styles: panels.Styles, look: Look) -> Plot:
     titled = {term if one_task else f"{task}: {term}": b for (task, term), b in bands.items()}
     table = Table(["env", "method", "term", "step", "weight", "low", "high"], rows)
     return Plot(partial(panels.lines_figure, titled, styles, "Weight", look, zero=True), table)
+
+
+def _from_start(curve: Curve, run: Record, term: str) -> Curve:
+    """A weight moves most before the first log point. A borrowed one's start is not known here."""
+    config = flatten(run.config)
+    given = config.get(f"terms.{term}.weight")
+    if given is None or config.get(f"terms.{term}.load_from") or curve.steps[0] == 0:
+        return curve
+    return Curve(steps=[0, *curve.steps], returns=[float(f"{given:.4g}"), *curve.returns])
 
 
 def _changes(curve: Curve) -> bool:

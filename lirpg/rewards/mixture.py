@@ -190,8 +190,8 @@ class Mixture:
     def __call__(self, rollout: Rollout) -> Tensor:
         """The reward [T, N], while no part of it is in η."""
         if len(self.components) == 1:  # a baseline, whose speed should not pay for the terms
-            reward = self.components[EXTRINSIC].weight * rollout.normalized(rollout.reward)
-            return tensor(reward, self.config.device)
+            reward = rollout.normalized(rollout.reward.astype(np.float64))
+            return tensor(self.components[EXTRINSIC].weight * reward, self.config.device)
         with torch.no_grad():
             return self.weighted.forward(self.inputs(rollout))[0]
 

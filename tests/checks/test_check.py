@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 import lirpg
+from lirpg.checks.check import check
 from lirpg.cli import main
 from lirpg.training import validate
 from tests.tools import DDPG, LIRPG, flags, tiny
@@ -75,3 +76,9 @@ def test_each_kind_of_stuck_parameter_is_named_and_nothing_changes():
     assert 'cut = modules["cut"](x).detach()' in str(report) and not report.ok
     assert (modules["good"].weight.item(), modules["good"].weight.grad) == (before, None)
     assert not optimizer.state
+
+
+def test_weights_that_wait_for_a_payment_are_explained():
+    small = {"compile": False, "env.num_envs": 1, "ppo.rollout_steps": 8, "ppo.minibatch_size": 8}
+    report = check(lirpg.load_config("terms/maze", small))
+    assert report.ok and "did not move" in str(report) and "until the objective" in str(report)

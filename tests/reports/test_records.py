@@ -43,7 +43,7 @@ def test_torn_last_lines_are_ignored(tmp_path):
         ("summary.json", "{", "summary.json"),
         ("summary.json", "[]", "summary.json"),
         ("summary.json", '{"status": "finished", "final_return": "high"}', "final_return"),
-        ("summary.json", '{"status": "finished", "format_version": 2}', "Upgrade"),
+        ("summary.json", '{"status": "finished", "format_version": 99}', "Upgrade"),
         ("config.yaml", "a: [", "config.yaml"),
         ("config.yaml", "a: 1", "env.id"),
         ("episodes.csv", "step,return,length\n1,x,1\n", "episodes.csv"),

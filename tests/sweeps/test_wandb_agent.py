@@ -131,6 +131,7 @@ def test_each_seed_is_one_run_of_its_group_and_logs_the_metric(project, monkeypa
     assert [process.wait() for process in processes] == [0, 0]
 
     metrics = {agent.load_sweep_config(str(file))["metric"]["name"] for file in SHIPPED.values()}
+    metrics.remove("success_rate")  # the demo's, which CartPole-v1 does not have
     found = set()
     for summary in Path("runs").rglob("summary.json"):
         run, config, history = offline_run(summary.parent)
