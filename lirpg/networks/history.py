@@ -92,7 +92,7 @@ class History(nn.Module):
             nn.init.normal_(self.seen.weight, std=min(0.3, 4 / math.sqrt(seen)))
         cell: Any = {"min_gru": MinGRU, "lstm": LSTM}[settings.cell]
         self.cell: Any = cell(size) if memory else None
-        self.size: int = self.cell.size + 1 if memory else 0
+        self.size: int = 0 if self.cell is None else self.cell.size + 1
         self.mix, self.out = nn.Linear(size, size), nn.Linear(size, 1)
         self.recall = nn.Linear(size, size, bias=False) if memory else None
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import lirpg
+from tests.pinned import second_format
 from tests.pinned.cases import CASES, HERE, STORED, outcome, train
 
 PINNED = json.loads((HERE / "runs.json").read_text())
@@ -33,3 +34,11 @@ def test_a_run_stored_halfway_in_format_1_ends_as_it_would_have(name, tmp_path):
     folder = shutil.copytree(HERE / "format_1" / name, tmp_path / name)
     assert len(lirpg.load(folder).reward_history()) == 1
     assert_pinned(name, lirpg.resume(folder, total_steps=160).path)
+
+
+@pytest.mark.parametrize("name", second_format.CASES)
+def test_a_run_stored_halfway_in_format_2_ends_as_it_would_have(name, tmp_path):
+    expected = json.loads((second_format.FOLDER / "endings.json").read_text())[name]
+    found = second_format.ending(shutil.copytree(second_format.FOLDER / name, tmp_path / name))
+    for key, values in expected.items():
+        np.testing.assert_allclose(found[key], values, 1e-3, 1e-4, err_msg=key)

@@ -56,7 +56,7 @@ def test_weights_that_change_and_all_shares_are_drawn(study):
     assert last(study / "out/weights.csv", learned, "weight") == {"speed": 1001, "coin": -1}
     assert last(study / "out/weights.csv", frozen, "weight") == {"speed": 1, "coin": 1}
     starts = {row["weight"] for row in read_csv(study / "out/weights.csv") if row["step"] == "0"}
-    assert starts == {"1.0"}
+    assert starts == {"1"}
     shares = {"speed": 0.6, "coin": 0.1, "cost": 0.1, "": 0.2}
     assert last(study / "out/shares.csv", learned, "share") == shares
     row = f"| {learned} | speed | 1 | 1001 | [1000, 1002] | 60% |"
