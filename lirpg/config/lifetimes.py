@@ -10,6 +10,10 @@ from lirpg.config.fields import Count, Fraction, NonNegative, Section
 
 MAX_WINDOW = 2048  # steps of one life in one outer step
 FIT_RATE = 0.5  # the share of its error that rnd or redistribute removes at each step
+OF_A_LEARNED_REWARD = {
+    f"lifetime.{key}" for key in ("objective", "entropy_coef", "cell", "width", "reads_action")
+}
+OF_AN_ACTOR_CRITIC = {"a2c.entropy_coef", "a2c.gae_lambda", "a2c.value_coef"}
 
 # Keys that only a run with one agent reads, each with the way to do the same for lifetimes.
 _NOT_READ = {
@@ -25,6 +29,7 @@ _NOT_READ = {
     "meta.reward_every": "raise lifetime.parallel",
     "meta.outer_data": "",
     "meta.redistribute": "",
+    "meta.weight_lr": "set meta.lr",
     "meta.spread": "",
     "meta.anchor": "",
     "meta.outer_loss": "",

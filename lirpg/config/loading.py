@@ -3,13 +3,14 @@
 import os
 import reprlib
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from lirpg.config.layers import merge
-from lirpg.config.notices import unused
+from lirpg.config.notices import overridden_in_vain, unused
 from lirpg.config.overrides import KEYS, check_key, flatten, nest
 from lirpg.config.references import name_of
 from lirpg.config.schema import Config
@@ -45,7 +46,7 @@ def load_config(
     layers = [] if source is None else _read_layers(os.fspath(source), preset)
     merged = merge([*layers, _checked_keys(given)])
     config = validate(nest(merged))
-    for notice in unused(merged, config):
+    for notice in chain(unused(merged, config), overridden_in_vain(given, config)):
         notify(notice)
     return config
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lirpg.config.lifetimes import OF_A_LEARNED_REWARD, OF_AN_ACTOR_CRITIC
 from lirpg.config.overrides import generic
 from lirpg.config.schema import Config
 
@@ -23,6 +24,15 @@ def unused(given: Mapping[str, Any], config: Config) -> Iterator[str]:
             yield f"{key} needs {lender}. To stop a reward from learning, set meta.frozen=true"
     for key in () if config.learns_by_meta_gradient else idle_meta_keys(config):
         yield f"meta.{key} does nothing, since no part of the reward learns by meta-gradient"
+
+
+def overridden_in_vain(overrides: Mapping[str, Any], config: Config) -> Iterator[str]:
+    """A preset sets these for its own reward and agents, so only an override is worth a word."""
+    for key in overrides if config.lifetime.episodes else ():
+        if key in OF_A_LEARNED_REWARD and not config.learns_by_meta_gradient:
+            yield f"{key} does nothing, since no part of the reward learns by meta-gradient"
+        if key in OF_AN_ACTOR_CRITIC and config.lifetime.learner == "q_learning":
+            yield f"{key} does nothing for lifetime.learner=q_learning"
 
 
 def idle_meta_keys(config: Config) -> list[str]:

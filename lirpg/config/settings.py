@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lirpg.config.learners import LEARNERS
+from lirpg.config.lifetimes import OF_A_LEARNED_REWARD
 from lirpg.config.overrides import flatten, generic
 from lirpg.config.schema import is_off_policy
 
@@ -31,7 +32,6 @@ _USED_ONLY_BY_KINDS = {
     "intrinsic.whiten": ("rnd",),
     "intrinsic.hash_bits": ("count",),
 }
-_OF_A_LIFETIME_REWARD = ("objective", "entropy_coef", "cell", "width", "reads_action")
 # Keys that earlier runs lack. At its default a key names no new group, so old groups go on.
 _ADDED_DEFAULTS = (
     ("meta.redistribute", False),
@@ -79,7 +79,7 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     if not (flat.get("lifetime.episodes") or flat.get("intrinsic.memory")):
         ignored.add("lifetime")
     elif "meta" in ignored:
-        ignored |= {f"lifetime.{key}" for key in _OF_A_LIFETIME_REWARD}
+        ignored |= OF_A_LEARNED_REWARD
     if kind == "none":
         ignored.add("intrinsic.weight")
     if not flat.get("intrinsic.load_from"):

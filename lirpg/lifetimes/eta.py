@@ -75,7 +75,7 @@ class LifeEta:
         if not mixture.trainable:
             return
         meta, reward = config.meta, mixture.weighted
-        groups = [(reward.weights, meta.weight_lr)] if reward.learned else []
+        groups = [(reward.weights, meta.lr)] if reward.learned else []
         for part in (mixture.components[name] for name in reward.trained):
             groups.append((part.term, part.settings.lr or meta.lr))  # type: ignore[arg-type]
         rates = [0.0 if meta.frozen else lr for _, lr in groups] + [meta.lr]

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lirpg import seeding
 from lirpg.config import Config
 from lirpg.envs.adapter import closed_after, guarded_encode, guarded_step
 from lirpg.envs.factory import make
@@ -91,7 +92,9 @@ class GymWorld:
             self.envs.append(self.opened.enter_context(closed_after(make(self.config.env))))
             self.lives.append({})
         self.lives[slot] = {"seed": seed, "actions": bytearray(), "sum": 0}
-        return self._reset(slot, seed=seed, options={"new_task": True})
+        with seeding.globals_kept():  # so that a task drawn from np.random can be replayed too
+            seeding.seed_globals(seed)
+            return self._reset(slot, seed=seed, options={"new_task": True})
 
     def _reset(self, slot: int, **arguments: Any) -> np.ndarray:
         try:

@@ -67,9 +67,10 @@ class Grid(Family):
         return state[..., 1].long()
 
     def everywhere(self, state: Tensor) -> Tensor:
-        """One state, with the agent moved to each cell that is not a wall."""
+        """One state, with the agent moved to each cell that it could move on from."""
         cells = torch.as_tensor(np.flatnonzero(self._marks != "#")).to(state)
-        return torch.cat([cells[:, None], state[1:].expand(len(cells), -1)], -1)
+        states = torch.cat([cells[:, None], state[1:].expand(len(cells), -1)], -1)
+        return states[~self._arrive(states)[1]]
 
     def occupancy(self, obs: Tensor) -> Tensor:
         """The one-hot code of the agent's cell, from either kind of observation."""

@@ -69,7 +69,8 @@ class Doors(gym.Env):
 
     lives: ClassVar[list] = []  # the number of episodes that each has finished
 
-    def __init__(self, continuous=False, unruly=False):
+    def __init__(self, continuous=False, unruly=False, global_rng=False):
+        self.global_rng = global_rng
         self.observation_space, self.unruly = gym.spaces.Discrete(3), unruly
         self.action_space = gym.spaces.Discrete(2, start=1)
         if continuous:
@@ -79,7 +80,8 @@ class Doors(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         if options and options["new_task"]:
-            self.door, self.count = self.np_random.integers(1, 3), [0]
+            draw = np.random.randint if self.global_rng else self.np_random.integers
+            self.door, self.count = draw(1, 3), [0]
             self.lives.append(self.count)
         self.place = 0
         return 0, {}

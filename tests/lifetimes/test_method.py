@@ -189,6 +189,45 @@ def test_the_baselines_learn_within_a_life():
     assert twice("redistribute")[:4].tolist() == pytest.approx([0, 1, 0, 1.5])
 
 
+def test_the_outer_loss_scores_the_very_agents_that_played_in_mid_life():
+    with float64():
+        trainer, cohort = started({"lifetime.episodes": 99, "a2c.lr": 9.0})
+        trainer.step(cohort)
+        before, rollouts, entropies = cohort.lives, [], []
+        for _ in range(trainer.span):
+            params = cohort.lives.agent.params
+            rollouts.append(cohort.rollout()[0])
+            chances = trainer.learner.outputs(params, rollouts[-1].steps.obs)[..., :4].softmax(-1)
+            entropies.append(-(chances * chances.log()).sum(-1).mean())
+
+        def loss(coef):
+            numbers = trainer.learner.rates, trainer.outer._replace(entropy=torch.tensor(coef))
+            found = trainer.meta_update(trainer.shared.params, before, tuple(rollouts), *numbers)
+            return found[2]["meta/loss"]
+
+        assert loss(0.0) - loss(1.0) == pytest.approx(np.mean(entropies[1:]), rel=1e-12)
+
+
+def test_the_critic_learns_and_remembers_across_outer_steps():
+    keys = {"env.id": "LifeBandit-v0", "env.kwargs": {}, "lifetime.episodes": 40, "meta.lr": 0.03}
+    trainer, cohort = started(keys, {"meta.frozen": True, "meta.gamma": 0.5})
+    trainer.step(cohort)
+    trainer.step(cohort)
+    assert (cohort.lives.critic[:, -1] == 12).all()  # its count of the life's episodes
+    for _ in range(60):
+        trainer.step(cohort)
+    steps, _ = joined([cohort.rollout()[0] for _ in range(2)])
+    value, _ = trainer.shared.value(trainer.shared.params, steps, cohort.lives.critic)
+    assert value.mean().item() == pytest.approx(0.5 / (1 - 0.5), abs=0.3)
+
+
+def test_a_learned_weight_moves_at_the_rewards_rate():
+    term = {"kind": "constant", "weight": -0.03, "learn": True}
+    trainer, cohort = started({"terms.cost": term, "meta.lr": 0.002})
+    trainer.step(cohort)
+    assert abs(trainer.shared.params[0][0].item() + 0.03) == pytest.approx(0.002, rel=0.01)
+
+
 def test_a_reward_learns_to_teach_a_bandit():
     keys = {"env.id": "LifeBandit-v0", "env.kwargs": {}, "lifetime.episodes": 8, "a2c.lr": 3.0}
     keys |= {"lifetime.parallel": 64, "a2c.rollout_steps": 1, "meta.unroll": 3, "meta.lr": 0.03}

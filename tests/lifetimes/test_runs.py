@@ -44,6 +44,29 @@ def test_lives_that_cannot_be_replayed_are_replaced_with_a_word(tmp_path, capsys
     assert "6 of the lives went differently" in capsys.readouterr().err
 
 
+def test_a_task_drawn_from_the_global_generator_is_resumed_exactly(tmp_path):
+    keys = OWN | {"env.kwargs": {"global_rng": True}, "log_every": 240}
+    whole = lirpg.train(tiny(keys, run_dir=tmp_path / "whole", total_steps=480))
+    lirpg.train(tiny(keys, run_dir=tmp_path / "cut", total_steps=240))
+    resumed = lirpg.resume(tmp_path / "cut", total_steps=480)
+    assert resumed.summary["episode_returns"] == whole.summary["episode_returns"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "idle"),
+    [
+        ({"intrinsic.kind": "count"}, {"lifetime.cell": "lstm"}),
+        ({"intrinsic.kind": "none", "lifetime.learner": "q_learning"}, {"a2c.value_coef": 1}),
+    ],
+)
+def test_an_override_that_these_agents_or_this_reward_ignore_is_named(keys, idle, capsys):
+    lirpg.load_config("lifetime/rooms", keys)
+    lirpg.load_config("lifetime/rooms", idle)
+    assert not capsys.readouterr().err
+    lirpg.load_config("lifetime/rooms", keys | idle)
+    assert f"{next(iter(idle))} does nothing" in capsys.readouterr().err
+
+
 def test_a_gymnasium_family_has_whole_lives_and_every_step_counted(tmp_path):
     def forget(_):
         Doors.lives.clear()

@@ -27,7 +27,7 @@ def arms(task, teacher):
         taught = {"intrinsic.load_from": teacher} | FIXED
         found |= {
             "learned-permuted": taught | PERMUTED,
-            "q-learned": tuned.get("q-learned", {}) | taught,
+            "q-learned": tuned["q-learned"] | taught,
         }
     if task == "changing":
         found |= {
