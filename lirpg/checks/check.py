@@ -47,7 +47,7 @@ def _run(learner: Trainer) -> Report:
     report = Report(_watch(learner, rollout))
     if error is not None:
         report.add_meta(error)
-    if learner.reward.weighted.learned and not learner.reward.statistics.informative:
+    if learner.reward.waiting:
         report.notes.append(
             "Learned weights stay still until the objective has paid something, and in these few "
             "steps it has not."

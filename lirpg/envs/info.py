@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
 import gymnasium as gym
 import numpy as np
 
 from lirpg.config import Config
+from lirpg.config.rewards import Kind
 from lirpg.errors import RunError, notify, suggest
 
 SUCCESS = "is_success"
@@ -67,8 +68,10 @@ class Awaited:
         over, env = steps >= self.config.total_steps, self.config.env
         for key, reader in self.missing.items():
             hint = suggest(key, self.seen, cutoff=0.8)
+            if reader == f"terms.{key}" and key in get_args(Kind):
+                hint = f" For the built-in term, set {reader}.kind={key}."
             problem = (
-                f"{reader} reads info[{key!r}], which {env.id} has not given in {steps:,} steps."
+                f"{reader} reads info[{key!r}], which {env.id} has never given."
                 f"{hint} Its keys were: {', '.join(sorted(self.seen)) or 'none'}. If this one is "
                 f"only rare, set env.rare_info=[{key}]."
             )

@@ -70,7 +70,11 @@ class _Networks(nn.Module):
         return Outputs([reward for reward, _ in results], penalty / max(1, len(results)), value)
 
     def _penalty(self, parts: dict[str, Tensor]) -> Tensor:
-        penalty = resolve(str(self.penalty), "meta.penalty")(parts)
+        try:
+            penalty = resolve(str(self.penalty), "meta.penalty")(parts)
+        except KeyError as error:
+            names = ", ".join(parts)
+            raise UsageError(f"meta.penalty reads {error}, and the terms are {names}.") from error
         if not (isinstance(penalty, Tensor) and penalty.numel() == 1):
             raise UsageError("meta.penalty must return a tensor of one number.")
         return penalty.reshape(())

@@ -127,7 +127,7 @@ def terms_table(arms: Sequence[Arm]) -> Table:
         config, shares = flatten(arm.runs[0].config), arm.logged("share")
         for term, curves in arm.logged("weight").items():
             weight = stats.iqm([np.array([curve.returns[-1] for curve in curves])])
-            given = config.get(f"terms.{term}.weight")
+            given = config.get(f"terms.{term}.weight", config.get(f"{term}.weight"))
             last = [curve.returns[-1] for curve in shares.get(term, [])]
             numbers = [
                 "" if given is None else spell(given, 3),

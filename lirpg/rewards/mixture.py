@@ -68,7 +68,8 @@ class Mixture:
         changing = [p.key for p in parts if p.trained and type(p.term).observe is not Term.observe]
         self.obstacle = f"{changing[0]} has both parameters and observe()" if changing else None
         self.statistics = TermStatistics(len(parts), config.env.num_envs, config.gamma)
-        self.shares = Shares(list(self.components), list(config.terms))
+        logged = [name for name in self.components if config.terms and name != EXTRINSIC]
+        self.shares = Shares(list(self.components), logged)
         self.scale, self.fitted = 1.0, np.zeros(len(parts))
         self._scored: tuple[Any, dict[str, Tensor]] = None, {}
         self.learned_values: Callable[[], list[float]] = list  # η sets this, once it is built
@@ -215,7 +216,14 @@ class Mixture:
 
     def learned_weights(self) -> dict[str, float]:
         weights = zip(self.components.values(), self.weights.tolist(), strict=True)
-        return {part.name: weight for part, weight in weights if part.settings.learn}
+        learning = not self.config.meta.frozen
+        return {part.name: weight for part, weight in weights if part.settings.learn and learning}
+
+    @property
+    def waiting(self) -> bool:
+        """Whether weights would have been learned by now, had the objective paid anything."""
+        seen = self.statistics
+        return bool(self.learned_weights() and seen.returns.count and not seen.informative)
 
     def cut(self, envs: list[int]) -> None:
         self.statistics.cut(envs)

@@ -137,7 +137,8 @@ class RunFolder:
     def refuse_if_used(self) -> None:
         if self.holds_run():
             raise UsageError(
-                f"{self.path} already holds a run. Use `lirpg resume`, or set another run_dir."
+                f"{self.path} already holds a run. Use `lirpg resume` to go on with its settings, "
+                "delete it to start again, or set another run_dir."
             )
         for file in (self.previous, self.curve, self.events, *self.snapshots().values()):
             if os.path.lexists(file):

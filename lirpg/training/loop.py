@@ -243,6 +243,11 @@ class Loop:
         ):
             self._log(evaluating=config.eval_every > 0)
         self._snapshot_reward()
+        if self.learner.reward.waiting:
+            notify(
+                "the objective never told one step from another, so the weights are as they "
+                "started. Start from weights that earn it now and then, or add a bonus such as rnd"
+            )
 
     def _snapshot_reward(self) -> None:
         if self.learner.intrinsic:

@@ -62,6 +62,16 @@ class Recurrent(lirpg.Term):
         return torch.stack(values), memory
 
 
+class Unpaid(Told):
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, 0.0, *rest
+
+
+def centred_intrinsic(values):
+    return values["intrinsic"].mean().square()
+
+
 class Paid(lirpg.Term):
     def forward(self, steps):
         return steps.reward

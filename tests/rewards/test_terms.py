@@ -247,6 +247,21 @@ def test_the_printed_weights_can_be_pasted(tmp_path, capsys):
         assert term.weight == pytest.approx(learned[name], rel=1e-3)
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_run_says_when_its_weights_were_not_learned(frozen, tmp_path, capsys):
+    keys = {"env.factory": f"{HOME}:Unpaid", "meta.frozen": frozen, "total_steps": 48}
+    run = lirpg.train(tiny(LEARNED, keys, run_dir=tmp_path))
+    assert ("weights are as they started" in capsys.readouterr().err) != frozen
+    assert ("learned weights" in str(run)) != frozen
+
+
+def test_the_intrinsic_reward_has_a_share_beside_the_terms(tmp_path):
+    keys = {"env.factory": f"{HOME}:Unpaid", "env.normalize_reward": False, "terms.alive": {}}
+    bonus = {"intrinsic.kind": "constant", "intrinsic.weight": 3, "total_steps": 48}
+    row = metrics(lirpg.train(tiny(keys, bonus, run_dir=tmp_path)).path)[0]
+    assert (row["terms/alive/share"], row["terms/intrinsic/share"]) == (0.25, 0.75)
+
+
 def broken(way):
     return {"terms.mine": {"source": f"{HOME}:Broken", "kwargs": {"way": way}}}
 
@@ -262,6 +277,8 @@ def broken(way):
         (broken("nan"), r"terms\.mine gave a value that is NaN"),
         (broken("flat"), r"terms\.mine must return a tensor of shape \[8, 2\]"),
         (broken("cut"), r"terms\.mine\.source is cut off"),
+        ({"terms.rnd.weight": 0.1}, r"set terms\.rnd\.kind=rnd"),
+        (LEARNED | {"meta.penalty": f"{HOME}:centred_intrinsic"}, "terms are extrinsic, push"),
         ({"terms.x.wieght": 1}, "Did you mean weight"),
         ({"terms.x": {"kind": "rnd", "key": "a"}}, "no use for key"),
         ({"terms.x.learn": "often"}, r"terms\.x\.learn cannot be"),
