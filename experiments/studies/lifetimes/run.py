@@ -22,7 +22,8 @@ PERMUTED = {"env.kwargs.permute_actions": True}
 def arms(task, teacher):
     """Each arm's keys. `teacher` is the folder of the same seed's learned reward."""
     tuned = json.loads((HERE / "tuned.json").read_text())[task]
-    found = {"learned": {}} | {name: keys | FIXED for name, keys in tuned.items()}
+    found = {"learned": {}, "frozen": {"meta.frozen": True} | FIXED}
+    found |= {name: keys | FIXED for name, keys in tuned.items()}
     if task == "rooms":
         taught = {"intrinsic.load_from": teacher} | FIXED
         found |= {
