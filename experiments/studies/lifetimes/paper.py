@@ -9,8 +9,8 @@ from pathlib import Path
 
 import lirpg
 
-OUTER_STEPS, LIVES, RATES = 4000, 640, (0.03, 0.1, 0.3, 1.0)
-EXTRINSIC = {"intrinsic.kind": "none", "total_steps": 1, "compile": False}
+OUTER_STEPS, LIVES, RATES = 2000, 640, (0.03, 0.1, 0.3, 1.0)
+EXTRINSIC = {"intrinsic.kind": "none", "total_steps": 1}
 
 
 def trained(folder, keys):
@@ -26,7 +26,7 @@ def row(arm, folder, **more):
 
 if __name__ == "__main__":
     root = Path(sys.argv[1])
-    learned = trained(root / "learned", {"total_steps": OUTER_STEPS * 64 * 24, "compile": True})
+    learned = trained(root / "learned", {"total_steps": OUTER_STEPS * 64 * 24})
     curve = lirpg.load_metrics(learned)[["step", "final_return"]].round(3).to_numpy().tolist()
     rows = [row("learned", learned, outer_steps=OUTER_STEPS, curve=curve)]
     for rate in RATES:

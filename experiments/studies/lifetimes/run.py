@@ -31,10 +31,9 @@ def arms(task, teacher):
             "q-learned": tuned["q-learned"] | taught,
         }
     if task == "changing":
-        found |= {
-            "no-memory": {"intrinsic.memory": False},
-            "episode-objective": {"lifetime.objective": "episode"},
-        }
+        found["no-memory"] = {"intrinsic.memory": False}
+    if task != "abc":
+        found["episode-objective"] = {"lifetime.objective": "episode"}
     return found
 
 
