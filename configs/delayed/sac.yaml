@@ -1,0 +1,14 @@
+# SAC on the redistributed reward, as in RRD: our best for a delayed reward when steps are scarce
+algo: sac
+total_steps: 300_000
+log_every: 5000
+env:
+  id: Walker2d-v5
+  reward_delay: 20
+sac:
+  hidden: [128, 128]
+  batch_size: 128
+  actor_lr: 1e-3
+  critic_lr: 1e-3
+  warmup_steps: 5000
+intrinsic.kind: redistribute
