@@ -1,8 +1,8 @@
-# PPO with E3B on six rooms of MiniGrid, neither tuned nor measured (needs the minigrid extra)
+# PPO with E3B on four rooms of MiniGrid, where only the goal pays (needs the minigrid extra)
 algo: ppo
-total_steps: 5_000_000
+total_steps: 500_000
 env:
-  id: MiniGrid-MultiRoom-N6-v0
+  id: MiniGrid-MultiRoom-N4-S5-v1
   num_envs: 16
   normalize_reward: false
 ppo:
