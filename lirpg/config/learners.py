@@ -144,9 +144,10 @@ class OffPolicySettings(LearnerSettings):
     warmup_steps: Whole = 1000
     tau: Annotated[Positive, Field(le=1)] = 0.005
     n_step: Count = 1
+    update_every: Count = 1
 
     def updates(self, steps: int, envs: int) -> float:
-        return steps - self.warmup_steps
+        return (steps - self.warmup_steps) / self.update_every
 
     def check(self, name: str, envs: int) -> None:
         if self.buffer_size < (least := envs * self.n_step):

@@ -34,6 +34,7 @@ class Learner(ABC):
     # Where consecutive steps get their data: "minibatches" of one rollout, new "rollouts", or
     # a "replay".
     sampling: ClassVar[str]
+    update_every = 1  # new transitions for each gradient step, for a learner with a replay
     rollout_steps: int
     rule: Any
 

@@ -1,4 +1,4 @@
-"""What off-policy learners share: a replay, and one critic step for each new transition."""
+"""What off-policy learners share: a replay, and critic steps in time with new transitions."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class OffPolicy(Learner):
         self.targets = {name: model.state.params for name, model in self.models.items()}
         rates = settings.actor_lr, settings.critic_lr, settings.tau
         self.rates: Any = Rates._make(map(self.tensor, rates))
-        self.rule = self._rule()
+        self.rule, self.update_every = self._rule(), settings.update_every
         self.step = Program(self.rule.step)
         self.replay, self.owed = Replay(settings.buffer_size, config.env.num_envs), 0
 
@@ -91,7 +91,8 @@ class OffPolicy(Learner):
         self.replay.add(rollout)
         if self.steps < self.settings.warmup_steps:
             return 0
-        due, self.owed = divmod(self.owed + rollout.reward.size, cycles * self.rule.delay)
+        price = cycles * self.rule.delay * self.update_every
+        due, self.owed = divmod(self.owed + rollout.reward.size, price)
         return due
 
     def hurry(self) -> None:

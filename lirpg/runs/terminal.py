@@ -10,6 +10,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 _LINE_SECONDS = 10
 
 
+def rounded(score: float | None) -> str:
+    """A large return needs one decimal, and a small one, a rate or a loss more."""
+    return "unknown" if score is None else format(score, ".1f" if abs(score) >= 5 else "z.3g")
+
+
 class Terminal:
     def __init__(self, steps: int, total: int) -> None:
         self.first, self.total = steps, total
@@ -25,7 +30,7 @@ class Terminal:
         now = time.monotonic()
         speed = (steps - self.first) / max(now - self.started, 1e-9)
         left = timedelta(seconds=round(max(self.total - steps, 0) / speed)) if speed else "?"
-        score = "none yet" if final_return is None else f"{final_return:z.1f}"
+        score = "none yet" if final_return is None else rounded(final_return)
         text = f"return {score}, {speed:,.0f} steps/s, {left} left"
         if self.bar:
             self.bar.update(self.task, completed=steps, description=text, refresh=True)

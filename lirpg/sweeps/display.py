@@ -15,6 +15,7 @@ from rich.progress import (
 from rich.table import Column
 
 from lirpg.errors import notify
+from lirpg.runs.terminal import rounded
 from lirpg.sweeps.trial import Trial
 
 MAX_BARS = 12
@@ -68,8 +69,3 @@ class Display:
             "different": f"DIFFERENT {trial.label}: {trial.difference}",
         }.get(trial.status(), f"FAILED {trial.label}: {problem}")
         notify(f"[{self._done}/{self._total or '?'}] {outcome}")
-
-
-def rounded(score: float | None) -> str:
-    """A return needs one decimal, and a rate or a loss more."""
-    return "unknown" if score is None else format(score, ".1f" if abs(score) >= 5 else ".3g")

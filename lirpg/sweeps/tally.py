@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from lirpg.errors import Interrupted, RunError, notify, suggest
-from lirpg.sweeps.display import rounded
+from lirpg.runs.terminal import rounded
 from lirpg.sweeps.objective import Objective
 from lirpg.sweeps.trial import Trial
 

@@ -71,7 +71,7 @@ class Trainer:
             with recording() as examples:
                 self.learner.act(rollout.obs[0], seeding.generator(0, "actions"))
                 self.learner.hurry()
-                for _ in range(self.span):
+                for _ in range(self.span * self.learner.update_every):
                     self._rehearse(self.reward.annotated(rollout))
         finally:
             self._load_training_state(before)

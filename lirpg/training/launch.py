@@ -23,6 +23,7 @@ from lirpg.networks.summary import describe_policy
 from lirpg.runs import checkpoint, identity, logs
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import verify
+from lirpg.runs.terminal import rounded
 from lirpg.trainers.base import Trainer
 from lirpg.trainers.building import build, rehearse, worth_compiling
 from lirpg.trainers.sizes import check_sizes
@@ -41,7 +42,7 @@ class Run:
         of_lives = "episode_returns" in self.summary
         result = f"no finished {'life' if of_lives else 'episode'}"
         if score is not None:
-            result = f"final return {score:z.{3 if of_lives else 1}f}"
+            result = f"final return {rounded(score)}"
         if "success_rate" in self.summary:
             result += f", success rate {self.summary['success_rate']:.2f}"
         line = f"{self.summary['status']} at {self.summary['steps']:,} steps, {result}: {self.path}"

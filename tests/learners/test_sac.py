@@ -175,3 +175,22 @@ def test_seeds_trained_together_learn_as_they_do_alone(settings, tmp_path, capsy
 def test_discrete_actions_are_refused():
     with pytest.raises(lirpg.UsageError, match=r"algo=sac .* needs continuous"):
         learner_for(tiny(SAC, {"env.id": "CartPole-v1"}))
+
+
+@pytest.mark.parametrize("settings", [{}, LIRPG], ids=["plain", "lirpg"])
+@pytest.mark.parametrize("algo", ["sac", "td3"])
+def test_update_every_thins_the_updates_and_a_rehearsal_still_reaches_one(algo, settings):
+    def config(every):
+        key = f"{'sac' if algo == 'sac' else 'ddpg'}.update_every"
+        return tiny(SAC if algo == "sac" else DDPG, settings, {"algo": algo, key: every})
+
+    def critic_steps(every):
+        learner, rollout = trained(config(every), 0)
+        learner.hurry()
+        return sum(learner.remember(rollout) for _ in range(60)) * learner.rule.delay
+
+    def programs(every):
+        return {program.name for program, _ in rehearse(learner_for(config(every)))}
+
+    assert critic_steps(1) == 5 * critic_steps(5) == 60 * config(1).env.num_envs
+    assert programs(5) == programs(1)
