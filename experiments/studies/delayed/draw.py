@@ -1,0 +1,73 @@
+"""The tables of the studies of delayed and sparse rewards, from their committed results."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import lirpg
+from lirpg.reports.tables import Table
+
+HERE = Path(__file__).parent
+# Each task's title, and the decimals of its return.
+TASKS = {
+    "cartpole": ("CartPole", 0),
+    "pendulum": ("Pendulum", 0),
+    "maze": ("Maze", 2),
+    "peak": ("Peak", 2),
+}
+CONTROLS = {
+    "none": "PPO alone",
+    "constant": "A constant",
+    "frozen": "LIRPG's network, frozen",
+    "redistribution": "Redistribution",
+}
+LEARNED = {"lirpg": "LIRPG"}
+ROBOTS, STEPS = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"), 300_000
+
+
+def number(value: float, decimals: int = 0) -> str:
+    return f"{value:z.{decimals}f}".replace("-", "−")
+
+
+def cheap() -> Table:
+    results = pd.read_json(HERE / "results.jsonl", lines=True).set_index(["task", "arm"]).returns
+    arms, columns = CONTROLS | LEARNED, []
+    for task, (_, decimals) in TASKS.items():
+        returns = {arm: np.array(results[task, arm]) for arm in arms}
+        column = []
+        for own in returns.values():
+            half = stats.t.ppf(0.975, len(own) - 1) * stats.sem(own)
+            column.append(f"{number(own.mean(), decimals)} ± {number(half, decimals)}")
+        best = max((returns[arm] for arm in CONTROLS), key=np.mean)
+        ends = stats.ttest_ind(returns["lirpg"], best, equal_var=False).confidence_interval()
+        lead = returns["lirpg"].mean() - best.mean()
+        column.append("{} [{}, {}]".format(*(number(x, decimals) for x in (lead, *ends))))
+        column.append("yes" if ends.low > 0 else "no, it loses" if ends.high < 0 else "no, it ties")
+        columns.append(column)
+    names = [*arms.values(), "LIRPG less the best control", "Does LIRPG win?"]
+    rows = [list(row) for row in zip(names, *columns, strict=True)]
+    return Table(["", *(title for title, _ in TASKS.values())], rows, range(1, len(TASKS) + 1))
+
+
+def spread(returns: pd.Series) -> str:
+    return f"{number(returns.mean())} ({number(returns.min())} to {number(returns.max())})"
+
+
+def robots() -> Table:
+    """PPO's runs are those of the reproduction, whose settings `delayed/ppo` has."""
+    file = HERE.parents[1] / "reproduction/results/redistribute.jsonl"
+    ppo = lirpg.load_runs(file).query("`intrinsic.kind` == 'redistribute'").set_index("path")
+    curves = lirpg.load_metrics(file).dropna(subset="final_return").groupby("path")
+    ppo["early"] = curves.apply(lambda own: np.interp(STEPS, own.step, own.final_return))
+    methods = [
+        ("delayed/sac", STEPS, lirpg.load_runs(HERE / "sac.jsonl"), "final_return"),
+        ("delayed/ppo", STEPS, ppo, "early"),
+        ("delayed/ppo", 1_000_000, ppo, "final_return"),
+    ]
+    rows = [
+        [name, f"{steps:,}", *(spread(runs[runs["env.id"] == robot][score]) for robot in ROBOTS)]
+        for name, steps, runs, score in methods
+    ]
+    return Table(["Preset", "Steps", *ROBOTS], rows, range(1, 2 + len(ROBOTS)))
