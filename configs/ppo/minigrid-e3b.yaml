@@ -1,6 +1,6 @@
 # PPO with E3B on four rooms of MiniGrid, where only the goal pays (needs the minigrid extra)
 algo: ppo
-total_steps: 500_000
+total_steps: 600_000
 env:
   id: MiniGrid-MultiRoom-N4-S5-v1
   num_envs: 16
