@@ -28,6 +28,7 @@ lint: .venv/installed-dev
 
 figures: .venv/installed
 	$(BIN)/python experiments/reproduction/draw.py "$(RESULTS)"
+	$(BIN)/python -m experiments.studies.draw
 
 # A failed run stops no later sweep, but Ctrl-C or bad input does.
 reproduce: .venv/installed

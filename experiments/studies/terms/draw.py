@@ -1,9 +1,5 @@
-"""The table and the figure of the study of learned weights, from its committed runs.
+"""The table and the figure of the study of learned weights, from its committed runs."""
 
-python experiments/studies/terms/draw.py
-"""
-
-import re
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +8,10 @@ from matplotlib.figure import Figure
 from scipy.stats import bootstrap
 
 import lirpg
-from lirpg.reports.drawing import COLOURS, render, steps_axis
+from lirpg.reports.drawing import COLOURS, steps_axis
+from lirpg.reports.tables import Table
 
 HERE = Path(__file__).parent
-DOCS = HERE.parents[2] / "docs"
 # Each task's title, its score, and the format of that score.
 TASKS = {
     "cartpole": ("CartPole with advice", "success_rate", ".2f"),
@@ -24,7 +20,7 @@ TASKS = {
     "cheetah": ("HalfCheetah", "final_return", ".0f"),
 }
 LEARNED, FROZEN, NONE, BEST = "Learned weights", "Frozen weights", "No terms", "The right reward"
-REGRESSION, UNANCHORED = "Weights by regression", "Learned, `meta.anchor=0`"
+REGRESSION, UNANCHORED = "Weights by regression", "Learned, with no anchor"
 SCALED, OWN = "Learned, terms rescaled", "Its own terms at weight 1"
 ROWS = LEARNED, FROZEN, NONE, REGRESSION, BEST, UNANCHORED, SCALED, OWN
 
@@ -56,7 +52,7 @@ def with_interval(scores: np.ndarray, form: str) -> str:
     return f"{scores.mean():{form}} [{low:{form}}, {high:{form}}]".replace("-", "−")
 
 
-def table() -> str:
+def table() -> Table:
     columns = {}
     for name, (title, metric, form) in TASKS.items():
         scores = {key: own.to_numpy() for key, own in runs_of(name).groupby("arm")[metric]}
@@ -68,11 +64,8 @@ def table() -> str:
         matches = (search >= 0.95 * scores[LEARNED].mean()).sum()
         columns[title]["Best single run of a random search"] = f"{search.max():{form}}"
         columns[title]["Its runs that match learned weights"] = f"{matches} of {len(search)}"
-    lines = [["", *columns], ["---", *["---:"] * len(columns)]]
-    for row in next(iter(columns.values())):
-        cells = [column[row] for column in columns.values()]
-        lines += [[row, *cells]] if any(cells) else []
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    rows = [[row, *(column[row] for column in columns.values())] for row in columns[title]]
+    return Table(["", *columns], rows, numeric=range(1, len(columns) + 1))
 
 
 def figure() -> Figure:
@@ -95,14 +88,3 @@ def figure() -> Figure:
         steps_axis(axes)
     drawn.legend(lines.values(), lines, loc="outside lower center", ncols=4)
     return drawn
-
-
-def with_table(page: str) -> str:
-    marked = re.compile(r"(<!-- terms -->\n).*?(<!-- end -->)", re.S)
-    assert marked.search(page), "the page has no place for the table"
-    return marked.sub(lambda found: found[1] + table() + found[2], page)
-
-
-if __name__ == "__main__":
-    (DOCS / "figures/terms.png").write_bytes(render({"terms": figure})["terms.png"])
-    (DOCS / "results.md").write_text(with_table((DOCS / "results.md").read_text()))

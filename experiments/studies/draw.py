@@ -1,0 +1,35 @@
+"""Fill the studies' tables in docs/results.md, and draw their figures, from the committed runs.
+
+python -m experiments.studies.draw
+"""
+
+import re
+from pathlib import Path
+
+from experiments.studies.lifetimes import draw as lifetimes
+from experiments.studies.terms import draw as terms
+from lirpg.reports.drawing import render
+
+DOCS = Path(__file__).parents[2] / "docs"
+TABLES = {"terms": terms.table, "lifetimes": lifetimes.table}
+FIGURES = {
+    "terms": terms.figure,
+    "lifetimes": lifetimes.figure,
+    "lifetimes-paper": lifetimes.paper_figure,
+}
+
+
+def filled(page: str) -> str:
+    """The page, with a new table between each <!-- study NAME --> and <!-- study end -->."""
+
+    def block(match: re.Match[str]) -> str:
+        return f"<!-- study {match[1]} -->\n\n{TABLES[match[1]]().markdown()}\n<!-- study end -->"
+
+    return re.sub(r"<!-- study (\w+) -->.*?<!-- study end -->", block, page, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    pictures, page = render(FIGURES), DOCS / "results.md"
+    for name in FIGURES:
+        (DOCS / f"figures/{name}.png").write_bytes(pictures[f"{name}.png"])
+    page.write_text(filled(page.read_text("utf-8")), "utf-8")
