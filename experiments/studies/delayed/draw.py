@@ -13,7 +13,6 @@ HERE = Path(__file__).parent
 # Each task's title, and the decimals of its return.
 TASKS = {
     "cartpole": ("CartPole", 0),
-    "pendulum": ("Pendulum", 0),
     "maze": ("Maze", 2),
     "peak": ("Peak", 2),
 }

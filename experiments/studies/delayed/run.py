@@ -23,12 +23,6 @@ RESULTS = Path(__file__).with_name("results.jsonl")
 BASE, SHARED = "terms/cartpole-plain", {"meta.gamma": None, "log_every": 20_480, "compile": False}
 TASKS = {
     "cartpole": {"env.id": "lirpg/CartPole-v1", "env.reward_delay": 20},
-    "pendulum": {
-        "env.id": "lirpg/Pendulum-v1",
-        "env.reward_delay": 20,
-        "total_steps": 81_920,
-        "gamma": 0.97,
-    },
     "maze": {"env.id": "lirpg/CoinMaze-v0"},
     "peak": {"env.id": "peak:PeakCar-v0"},
 }
