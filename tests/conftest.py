@@ -9,6 +9,7 @@ os.environ["WANDB_ERROR_REPORTING"] = "false"
 torch.set_num_threads(1)
 # A shell's background job ignores Ctrl-C, and the commands that we interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the same, for tests that are run under `nohup`
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
