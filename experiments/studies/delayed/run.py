@@ -33,11 +33,6 @@ def between(low, high, share):
     return float(f"{low * (high / low) ** share:.2g}")
 
 
-def squared_mean(parts):
-    """DiscoRL's penalty, which keeps the learned reward from acting as a constant."""
-    return 1e-3 * parts["intrinsic"].mean() ** 2
-
-
 def constant(u, _):
     weight = between(0.003, 0.3, abs(2 * u - 1)) * (1 if u > 0.5 else -1)
     return {"intrinsic.kind": "constant", "intrinsic.weight": weight}
@@ -52,20 +47,6 @@ def learned(u, v):
     return keys | {"intrinsic.kind": "lirpg", "meta.gae_lambda": 0.99}
 
 
-def mixture(u, v):
-    """Learned weights over the paid reward, a constant, the redistributed reward and LIRPG's."""
-    return {
-        "intrinsic.extrinsic_weight": 0,
-        "terms.paid": {"kind": "extrinsic", "learn": True},
-        "terms.constant": {"kind": "constant", "weight": 0.01, "learn": True},
-        "terms.spread": {"kind": "redistribute", "learn": True, "lr": 3e-3},
-        "terms.lirpg": {"kind": "lirpg", "weight": 0.03, "learn": True},
-        "meta.weight_lr": between(0.02, 0.8, u),
-        "meta.lr": between(3e-4, 3e-2, v),
-        "meta.gae_lambda": 0.99,
-    }
-
-
 # From two numbers in [0, 1) to an arm's own keys.
 ARMS = {
     "none": lambda u, v: {},
@@ -73,8 +54,6 @@ ARMS = {
     "frozen": lambda u, v: learned(u, v) | {"meta.frozen": True},
     "redistribution": redistribution,
     "lirpg": learned,
-    "penalty": lambda u, v: learned(u, v) | {"meta.penalty": "run:squared_mean"},
-    "mixture": mixture,
 }
 
 
