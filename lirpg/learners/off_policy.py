@@ -102,8 +102,6 @@ class OffPolicy(Learner):
         size = self.rule.delay * self.settings.batch_size
         steps, real = self.replay.sample(self.batch_rng, cycles * size, self.settings.n_step)
         noise, draws = self._noise(cycles * size), []
-        if cycles == 1:  # the usual case, in which slicing would cost a hundredth of the run
-            return [Draw(steps._replace(scale=newest.scale, limit=newest.limit), real, noise)]
         for first in range(0, cycles * size, size):
             part = slice(first, first + size)
             arrays: Any = (array[:, part] for array in steps[:7])  # type: ignore[call-overload]
