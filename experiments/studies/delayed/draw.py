@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import stats
 
 import lirpg
+from experiments.studies.cells import number, with_t_interval
 from lirpg.reports.tables import Table
 
 HERE = Path(__file__).parent
@@ -22,23 +23,15 @@ CONTROLS = {
     "frozen": "LIRPG's network, frozen",
     "redistribution": "Redistribution",
 }
-LEARNED = {"lirpg": "LIRPG"}
 ROBOTS, STEPS = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"), 300_000
-
-
-def number(value: float, decimals: int = 0) -> str:
-    return f"{value:z.{decimals}f}".replace("-", "−")
 
 
 def cheap() -> Table:
     results = pd.read_json(HERE / "results.jsonl", lines=True).set_index(["task", "arm"]).returns
-    arms, columns = CONTROLS | LEARNED, []
+    arms, columns = CONTROLS | {"lirpg": "LIRPG"}, []
     for task, (_, decimals) in TASKS.items():
         returns = {arm: np.array(results[task, arm]) for arm in arms}
-        column = []
-        for own in returns.values():
-            half = stats.t.ppf(0.975, len(own) - 1) * stats.sem(own)
-            column.append(f"{number(own.mean(), decimals)} ± {number(half, decimals)}")
+        column = [with_t_interval(own, decimals) for own in returns.values()]
         best = max((returns[arm] for arm in CONTROLS), key=np.mean)
         ends = stats.ttest_ind(returns["lirpg"], best, equal_var=False).confidence_interval()
         lead = returns["lirpg"].mean() - best.mean()

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy import stats
 
+from experiments.studies.cells import with_t_interval
 from lirpg.reports.drawing import COLOURS
 from lirpg.reports.tables import Table
 
@@ -28,11 +28,6 @@ OTHERS = {
     "q-extrinsic": "Extrinsic reward, Q-learning agents",
 }
 results = pd.read_json(HERE / "results.jsonl", lines=True)
-
-
-def cell(scores):
-    """The mean over seeds, and half of its 95% t interval."""
-    return f"{scores.mean():.3f} ± {stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores):.3f}"
 
 
 def figure():
@@ -72,6 +67,6 @@ def paper_figure():
 
 
 def table():
-    cells = results.pivot_table("score", "arm", "task", cell, fill_value="")
+    cells = results.pivot_table("score", "arm", "task", with_t_interval, fill_value="")
     rows = [[name, *cells.loc[arm, list(TASKS)]] for arm, name in (DRAWN | OTHERS).items()]
     return Table(["", *TASKS.values()], rows, numeric=range(1, len(TASKS) + 1))
