@@ -64,6 +64,9 @@ def meta_gradient_error(learner: Trainer, rollout: Any, directions: int = 3) -> 
     """
     objective, held = learner.meta_objective(rollout), _Held()
     eta = learner.models["eta"].state.params
+    noise = torch.randn(directions, len(eta), generator=torch.Generator().manual_seed(0)).to(eta)
+    # A bias that is still 0 puts a ReLU right on its kink, wherever an image is blank.
+    eta = torch.where(eta == 0, 1e-3 * noise[-1], eta)
 
     def loss(at: Tensor) -> tuple[Tensor, Tensor]:
         held.next = 0
@@ -89,7 +92,6 @@ def meta_gradient_error(learner: Trainer, rollout: Any, directions: int = 3) -> 
         _, gradient = loss(eta)
         if not 0 < gradient.norm() < float("inf"):
             return float("inf")
-        noise = torch.randn(directions - 1, len(eta), generator=torch.Generator().manual_seed(0))
-        return max(error(d / d.norm()) for d in [gradient, *noise.to(eta)])
+        return max(error(d / d.norm()) for d in [gradient, *noise[:-1]])
     finally:
         as_constant.reset(token)

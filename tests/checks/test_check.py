@@ -82,3 +82,9 @@ def test_weights_that_wait_for_a_payment_are_explained():
     small = {"compile": False, "env.num_envs": 1, "ppo.rollout_steps": 8, "ppo.minibatch_size": 8}
     report = check(lirpg.load_config("terms/maze", small))
     assert report.ok and "did not move" in str(report) and "until the objective" in str(report)
+
+
+def test_a_relu_on_its_kink_is_no_wrong_gradient():
+    """η has not yet stepped, so its biases are 0, and most of MinAtar's screen is blank."""
+    settings = {"env.id": "MinAtar/Breakout-v1", "algo": "a2c", "meta.unroll": 2}
+    assert (report := check(tiny(LIRPG, settings))).ok, str(report)
