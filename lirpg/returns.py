@@ -30,7 +30,7 @@ def discounted_sum(values: Tensor, decay: Tensor) -> Tensor:
 
 def running_sums(values: np.ndarray, decay: np.ndarray, carried: np.ndarray) -> np.ndarray:
     """S[t] = values[t] + decay[t − 1] · S[t − 1], with `carried` added to S[0]."""
-    sums, decay, span = values.copy(), decay[:-1], 1
+    sums, decay, span = values.copy("K"), decay[:-1], 1
     sums[0] += carried
     while span < len(sums):
         sums[span:] += decay * sums[:-span]

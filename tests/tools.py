@@ -61,6 +61,11 @@ def metrics(path):
     return [{k: v for k, v in row.items() if not k.startswith("time/")} for row in rows]
 
 
+def weights(run):
+    models = checkpoint.read(run.path / "checkpoint.pt")["learner"]["models"]
+    return torch.cat([x.flatten() for model in models.values() for x in model["weights"].values()])
+
+
 def comparable(value):
     if isinstance(value, dict):
         return {key: comparable(item) for key, item in value.items() if key != "config"}

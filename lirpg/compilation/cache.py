@@ -1,6 +1,7 @@
 """Compiled libraries on disk, each named by all that its machine code depends on."""
 
 import hashlib
+import inspect
 import os
 import platform
 import shutil
@@ -14,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from lirpg.compilation import torch_private
+from lirpg.compilation import kernels, rewrites, torch_private
 from lirpg.compilation.trees import signature
 from lirpg.errors import notify
 
@@ -34,25 +35,31 @@ def folder() -> Path:
     return Path(os.environ.get("LIRPG_CACHE_DIR") or shared / "lirpg")
 
 
-def library(name: str, graph: GraphModule, inputs: list[Tensor]) -> Library:
-    package = folder() / f"{name}-{digest(graph, inputs)}.pt2"
+def place(name: str, graph: GraphModule, inputs: list[Tensor]) -> Path:
+    return folder() / f"{name}-{digest(graph, inputs)}.pt2"
+
+
+def library(package: Path, graph: Callable[[], GraphModule], inputs: list[Tensor]) -> Library:
+    """The graph is asked for only if the package has to be built."""
     package.parent.mkdir(parents=True, exist_ok=True)
     # The workers of a sweep wait here while the first one compiles.
     with filelock.FileLock(package.with_suffix(".lock")):
         if package.exists():
             with suppress(RuntimeError):  # a damaged file is built again
                 return torch_private.load(package)
-        _build(name, graph, inputs, package)
+        _build(graph(), inputs, package)
         return torch_private.load(package)
 
 
-def _build(name: str, graph: GraphModule, inputs: list[Tensor], package: Path) -> None:
+def _build(graph: GraphModule, inputs: list[Tensor], package: Path) -> None:
     compiler = os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")
     if not shutil.which(compiler):
         raise NoCompiler(f"there is no C++ compiler ({compiler}). Install one, or set CXX")
-    notify(f"compiling {name}; later runs will find it in the cache")
+    notify(f"compiling {package.name.rpartition('-')[0]}; later runs will find it in the cache")
+    pure = not any(map(torch_private.writes_in_place, graph.graph.nodes))
+    module = kernels.Faster(graph) if pure and inputs[0].is_cpu else graph
     with tempfile.TemporaryDirectory(dir=package.parent) as scratch:
-        torch_private.build(graph, inputs, Path(scratch, "model.pt2"))
+        torch_private.build(module, inputs, Path(scratch, "model.pt2"))
         os.replace(Path(scratch, "model.pt2"), package)
 
 
@@ -69,6 +76,8 @@ def _hardware(device: torch.device) -> str:
 def digest(graph: GraphModule, inputs: list[Tensor]) -> str:
     facts = graph.code, signature(inputs), torch.get_num_threads(), torch_private.OPTIONS
     found = hashlib.sha256(repr((facts, torch.__version__, _hardware(inputs[0].device))).encode())
+    for module in kernels, rewrites:  # which have their say after the key is made
+        found.update(inspect.getsource(module).encode())
     for node in graph.graph.find_nodes(op="get_attr"):
         constant = getattr(graph, node.target).detach().cpu()
         found.update(repr(signature([constant])).encode())

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch.fx import GraphModule
 
 from lirpg.compilation import cache, rewrites, torch_private
 from lirpg.compilation.cache import CannotCompile, NoCompiler
+from lirpg.compilation.cuda_graphs import Replayed
 from lirpg.compilation.trees import leaves, mapped, rebuild, signature
 from lirpg.errors import UsageError, describe, notify
 
@@ -22,6 +24,11 @@ R = TypeVar("R")
 
 # While this is set, it is called in place of every program, with the program and its arguments.
 _interceptor: ContextVar[Callable[..., Any] | None] = ContextVar("interceptor", default=None)
+
+
+def built(package: Path, graph: Callable[[], GraphModule], inputs: list[Tensor]) -> cache.Library:
+    """The fastest form of a traced graph, for the device that its inputs are on."""
+    return Replayed(graph(), inputs) if inputs[0].is_cuda else cache.library(package, graph, inputs)
 
 
 class Program(Generic[P, R]):
@@ -89,7 +96,7 @@ class Program(Generic[P, R]):
         graph, inputs = self.traced
         del self.traced
         with self.or_eager("failed to compile"):
-            self._run = cache.library(self.name, graph, inputs)
+            self._run = built(cache.place(self.name, graph, inputs), lambda: graph, inputs)
         self._signature = signature(inputs)
         if self.takes_arrays and inputs[0].is_cpu:
             self._staged = inputs[1:]
@@ -118,8 +125,7 @@ class Program(Generic[P, R]):
             return leaves(self.result)
 
         streams = _python_streams()
-        table = rewrites.DECOMPOSITIONS if inputs[0].is_cpu else None
-        graph = torch_private.trace(flat, inputs, table)
+        graph = torch_private.trace(flat, inputs)
         if _python_streams() != streams:
             raise CannotCompile(f"{self.name} draws random numbers outside torch")
         for node in graph.graph.nodes:

@@ -1,8 +1,5 @@
 """Changes to a traced graph that make it faster, and keep its values up to rounding."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
@@ -12,29 +9,13 @@ from lirpg.compilation import torch_private
 aten = torch.ops.aten
 
 
-def _small_addmm(bias: Tensor, rows: Tensor, weight: Tensor, **scales: Any) -> Any:
-    """A call to BLAS costs more than a small layer on one row, and acting is made of those."""
-    if scales or not (len(rows) == 1 and weight.numel() <= 20_000):
-        return NotImplemented
-    return bias + (rows[:, None] * weight.t()).sum(-1)
-
-
-def _tall_mm(left: Tensor, right: Tensor) -> Any:
-    """The gradient of a wide first layer. MKL is several times faster at its transpose."""
-    if left.is_contiguous() or not (len(left) >= 128 and right.shape[1] < 32):
-        return NotImplemented
-    return (right.t() @ left.t()).t().contiguous()
-
-
-DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
-    aten.addmm.default: _small_addmm,
-    aten.mm.default: _tall_mm,
-}
-
-
 def simplified(module: GraphModule) -> GraphModule:
     """Compute each value once, so that a function is free to call a network twice."""
     graph = module.graph
+    # The gradient of a clamp joins two comparisons in place, and nothing else reads them.
+    for node in graph.find_nodes(op="call_function", target=aten.logical_and_.default):
+        if node.args[0].target in (aten.ge.Scalar, aten.ge.Tensor) and len(node.args[0].users) == 1:
+            node.target = aten.logical_and.default
     if any(map(torch_private.writes_in_place, graph.nodes)):
         return module  # two equal expressions are one value only while nothing changes in place
     for node in list(graph.nodes):

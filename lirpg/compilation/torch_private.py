@@ -14,12 +14,12 @@ from torch.fx import Graph, GraphModule, Node
 OPTIONS: dict[str, Any] = {"cpp.use_decompose_tanh": True}
 
 
-def trace(function: Callable[..., Any], inputs: list[Tensor], decompositions: Any) -> GraphModule:
+def trace(function: Callable[..., Any], inputs: list[Tensor]) -> GraphModule:
     """On fake tensors, code that reads a value fails. On real ones it would freeze it in."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
     with _quiet():
-        return make_fx(function, decompositions, "fake", _allow_non_fake_inputs=True)(*inputs)
+        return make_fx(function, tracing_mode="fake", _allow_non_fake_inputs=True)(*inputs)
 
 
 def reads_a_value(node: Node) -> bool:
@@ -37,7 +37,7 @@ def without_repeats(graph: Graph) -> Graph:
     return fx_graph_cse(graph)
 
 
-def build(graph: GraphModule, inputs: list[Tensor], package: Path) -> None:
+def build(graph: torch.nn.Module, inputs: list[Tensor], package: Path) -> None:
     from torch._inductor import aoti_compile_and_package
 
     with _quiet(), torch.no_grad():

@@ -1,11 +1,13 @@
 """CartPole-v1 in gymnasium's native vector form, which no other of its environments has."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from lirpg.compilation import Program
 from lirpg.config.schema import Env
 from lirpg.envs.vector import InProcess
 
@@ -16,20 +18,37 @@ def has_native_form(settings: Env, reads_info: bool) -> bool:
     return settings.id == "CartPole-v1" and settings.num_envs >= 4 and not (own or reads_info)
 
 
+@cache
+def _vector(count: int) -> Any:
+    vector = gym.make_vec("CartPole-v1", count, "vector_entry_point")
+    vector.reset(seed=0)
+    return vector
+
+
+def _native_step(state: np.ndarray, age: np.ndarray, actions: np.ndarray) -> tuple[Any, ...]:
+    """The last axis is the environments. Nothing is kept, so those of many runs can be joined."""
+    vector = _vector(len(actions))
+    vector.state, vector.steps, vector.prev_done = state, age.copy(), np.zeros(len(age), bool)
+    obs, reward, terminated, truncated, _ = vector.step(actions)
+    return vector.state, vector.steps, obs.T, reward, terminated, truncated
+
+
+STEP = Program(_native_step)
+
+
 class Native(InProcess):
     """It takes the same steps as the separate copies, which still begin and store each episode."""
 
     def __init__(self, builders: Sequence[Callable[[], gym.Env]]) -> None:
         super().__init__(builders)
-        self.native: Any = gym.make_vec("CartPole-v1", self.num_envs, "vector_entry_point")
-        self.native.reset(seed=0)
+        self.state, self.ages = np.zeros((4, self.num_envs)), np.zeros(self.num_envs, np.int32)
         self.actions: list[np.ndarray] = []
         self.taken = np.zeros(self.num_envs, int)  # how many of them each copy has had
 
     def _follow(self, index: int) -> None:
         copy: Any = self.envs[index]
-        self.native.state[:, index], self.native.steps[index] = copy.unwrapped.state, copy.age
-        self.native.prev_done[index], self.taken[index] = False, len(self.actions)
+        self.state[:, index], self.ages[index] = copy.unwrapped.state, copy.age
+        self.taken[index] = len(self.actions)
 
     def reset(self, **kwargs: Any) -> Any:
         result = super().reset(**kwargs)
@@ -38,12 +57,14 @@ class Native(InProcess):
         return result
 
     def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        obs, reward, terminated, truncated, _ = self.native.step(actions)
+        results = STEP(self.state, self.ages, actions)
+        self.state, self.ages, columns, reward, terminated, truncated = results
+        obs, over = columns.T, terminated | truncated
         self.actions.append(actions)
-        if not (over := terminated | truncated).any():
+        if not np.count_nonzero(over):
             return obs, reward, terminated, truncated, {}
         info = {"final_obs": obs.copy(), "_final_obs": over}
-        for index in np.flatnonzero(over).tolist():
+        for index in over.nonzero()[0].tolist():
             obs[index], _ = self.envs[index].reset()
             self._follow(index)
         used = self.taken.min()

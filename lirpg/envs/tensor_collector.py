@@ -132,7 +132,8 @@ class TensorCollector(BaseCollector):
             self.examples()
         self.carry, results = self.scan(self.actor.acting_state(), self.carry, noise)
         obs, action, next_obs, numbers = (x.cpu().numpy() for x in results)
-        reward, terminated, truncated, *values = numbers.swapaxes(0, 1)
+        reward, terminated, truncated, *values = np.ascontiguousarray(numbers.swapaxes(0, 1))
+        finite = np.isfinite(numbers).all()
         info, terminated, truncated = (
             dict(zip(self.keys, values, strict=True)),
             terminated > 0,
@@ -140,11 +141,12 @@ class TensorCollector(BaseCollector):
         )
 
         def read(key: str, reader: str) -> np.ndarray:
-            return refuse_non_finite(info.get(key, 0 * reward), key, reader)
+            values = info[key] if key in info else 0 * reward
+            return values if finite else refuse_non_finite(values, key, reader)
 
         if self.spaces.continuous and not np.isfinite(action).all():
             raise RunError(f"the policy gave an action that is NaN or infinite. {DIVERGED}")
-        if not np.isfinite(next_obs.sum() + reward.sum()):
+        if not (np.isfinite(next_obs).all() and (finite or np.isfinite(reward).all())):
             raise RunError(f"{env.id} gave an observation or a reward that is NaN or infinite.")
         over = terminated | truncated
         ended = {f"info/{key}": read(key, "env.log")[over].tolist() for key in env.log}

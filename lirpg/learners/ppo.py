@@ -17,4 +17,4 @@ class PPO(OnPolicy):
         """Each epoch leaves out the few rows that do not fill a minibatch."""
         size = self.settings.minibatch_size
         epochs = [self.batch_rng.permutation(self.rows) for _ in range(self.settings.epochs)]
-        return np.stack(epochs)[:, : self.rows // size * size].reshape(-1, size)
+        return np.array(epochs)[:, : self.rows // size * size].reshape(-1, size)

@@ -21,7 +21,7 @@ from lirpg.meta.optimizers import Optimizer, Partitioned
 from lirpg.metagrad.weights import Geometry, WeightStep, rounds_per_step
 from lirpg.networks.actor_critic import Critic
 from lirpg.networks.layers import Trunk, to_float
-from lirpg.rewards.component import Component
+from lirpg.rewards.component import Component, Seen
 from lirpg.rewards.mixture import Mixture
 from lirpg.rewards.weighted import Inputs, Weighted
 
@@ -68,6 +68,9 @@ class _Networks(nn.Module):
                 seen = trunk(obs)
             value = self.extrinsic_critic(obs, seen)
         return Outputs([reward for reward, _ in results], penalty / max(1, len(results)), value)
+
+    def term(self, name: str, seen: Seen) -> Tensor:
+        return self.reward.value(name, seen)
 
     def _penalty(self, parts: dict[str, Tensor]) -> Tensor:
         try:
@@ -119,7 +122,8 @@ class Eta(Model):
         self.step = Program(self._reward_step)
         for component in mixture.components.values():
             component.sync = self.synced
-        mixture.learned_values = lambda: self.state.params[: len(reward.learned)].tolist()
+        learned = len(reward.learned)
+        mixture.learned_values = lambda: self.state.params[:learned].tolist()
 
     def _parts(self, module: _Networks) -> Iterator[tuple[int, Optimizer]]:
         config, reward = self.config, module.reward

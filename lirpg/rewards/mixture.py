@@ -42,15 +42,17 @@ class Mixture:
         parts = self.components.values()
         self.readers = {key: part.key for part in parts for key in part.term.info_keys}
         self.in_units = np.array([part.term.in_reward_units for part in parts])
+        self._pairs, self._normalizes = (
+            np.ix_(self.in_units, self.in_units),
+            config.normalizes_reward,
+        )
         # The collector's normaliser knows only the environment's reward. Once a user's terms are
         # added to that, it is their sum that must be normalised.
         theirs = [
             p for p in parts if p.term.in_reward_units and p.settings.kind in ("info", "custom")
         ]
         pooled = [part.name for part in parts if part.term.in_reward_units]
-        self.weighted = Weighted(
-            self.components, pooled if theirs and config.normalizes_reward else []
-        )
+        self.weighted = Weighted(self.components, pooled if theirs and self._normalizes else [])
         self.trainable = bool(self.weighted.learned or self.weighted.trained)
         self.regressed = np.array(
             [p.settings.learn == "regression" and not p.settings.held for p in parts]
@@ -106,8 +108,8 @@ class Mixture:
         units = (
             tensor([part.unit for part in parts], device) if any(p.gate for p in parts) else None
         )
-        covariance = self.statistics.returns.matrix[self.in_units][:, self.in_units]
-        pooled = tensor(covariance, device) if self.weighted.pooled else None
+        covariance = self.statistics.returns.matrix
+        pooled = tensor(covariance[self._pairs], device) if self.weighted.pooled else None
         self.numbers = tensor(weights, device), units, pooled
 
     def annotated(self, rollout: Rollout) -> Rollout:
@@ -118,7 +120,8 @@ class Mixture:
             if (memory := None if part.memory is None else part.memory.cpu().numpy()) is not None
         }
         if self.spreads:
-            extra[_SPREAD] = np.zeros((*rollout.reward.shape, len(self.components)), np.float32)
+            shape = len(self.components), *rollout.reward.shape
+            extra[_SPREAD] = np.zeros(shape, np.float32).transpose(1, 2, 0)
         return rollout._replace(info={**rollout.info, **extra}) if extra else rollout
 
     def observe(self, rollout: Rollout) -> Rollout:
@@ -128,7 +131,8 @@ class Mixture:
         if not self.config.terms:
             return rollout
         scored = {name: part.score(rollout)[0] for name, part in self.components.items()}
-        values = torch.stack(list(scored.values()), -1).cpu().numpy().astype(np.float64)
+        # [T, N, K], with each term in one piece of memory: NumPy is slow along a short last axis.
+        values = torch.stack(list(scored.values())).cpu().numpy().astype(float).transpose(1, 2, 0)
         if not np.isfinite(values).all():
             name = next(name for name, value in scored.items() if not value.isfinite().all())
             raise RunError(f"{self.components[name].key} gave a value that is NaN or infinite.")
@@ -203,9 +207,9 @@ class Mixture:
         steps that earned it. Each episode's return stays as it was, whatever the prediction.
         """
         if self.spreads:
-            moved = rollout.info[_SPREAD] @ self.fitted
+            moved = (flat(rollout.info[_SPREAD]) @ self.fitted).reshape(rollout.reward.shape)
             spread = self.fitted @ self.statistics.returns.matrix @ self.fitted
-            scale = (rollout.scale**-2 + spread) ** -0.5 if self.config.normalizes_reward else 1.0
+            scale = (rollout.scale**-2 + spread) ** -0.5 if self._normalizes else 1.0
             return tensor((rollout.reward + moved) * scale, self.config.device)
         value, part = inputs.values[EXTRINSIC], self.components[EXTRINSIC]
         return self._normalized(part, value, rollout) if self.weighted.pooled else value

@@ -21,7 +21,7 @@ class Covariance:
             return
         self.count += size
         share, mean = size / self.count, np.full(size, 1 / size) @ rows
-        shift, centred = mean - self.mean, np.ascontiguousarray(rows.T) - mean[:, None]
+        shift, centred = mean - self.mean, np.subtract(rows.T, mean[:, None], order="C")
         new = centred @ centred.T / size + (1 - share) * shift * shift[:, None]
         self.mean, self.matrix = self.mean + share * shift, (1 - share) * self.matrix + share * new
 
@@ -38,24 +38,24 @@ class TermStatistics:
         self.windows = Covariance(1 + terms)  # of the payment, and each term's sum
         self.carried = np.zeros((2, envs, terms))  # those two kinds of sum, so far
         self.payments = np.inf, -np.inf  # the least and the most
+        self._ridge = _RIDGE * np.eye(terms)
 
     def update(self, values: np.ndarray, rollout: Rollout) -> np.ndarray:
         """Returns the values, less their window's sum where it closes. So each window sums to 0."""
         payment, terms = rollout.reward, values.shape[-1]
         closes = rollout.done | (payment != 0)
-        decay = np.stack([self.gamma * ~rollout.done, 1.0 - closes], 1)[..., None].repeat(terms, -1)
-        both = running_sums(values[:, None].repeat(2, 1), decay, self.carried)
-        self.carried, closed = both[-1] * decay[-1], both[:, 1][closes]
-        rows = values.reshape(-1, terms)
-        self.squares = self.squares + np.ones(len(rows)) @ rows**2
-        self.returns.update(both[:, 0].reshape(-1, terms))
+        decay, goes_on = (self.gamma * ~rollout.done)[..., None], (1.0 - closes)[..., None]
+        returns = running_sums(values, decay, self.carried[0])
+        sums = running_sums(values, goes_on, self.carried[1])
+        self.carried = np.array([returns[-1] * decay[-1], sums[-1] * goes_on[-1]])
+        rows, closed = values.reshape(-1, terms), sums[closes]
+        self.squares = self.squares + np.vecdot(rows.T, rows.T)
+        self.returns.update(returns.reshape(-1, terms))
         self.windows.update(np.concatenate([payment[closes][:, None], closed], 1))
         # After a termination nothing is paid, which is how a constant reward tells good from bad.
         seen = [float(payment.min()), float(payment.max()), *[0.0] * bool(rollout.terminated.any())]
         self.payments = min(self.payments[0], *seen), max(self.payments[1], *seen)
-        spread = values.astype(np.float32)
-        spread[closes] = values[closes] - closed
-        return spread
+        return values - sums * closes[..., None]
 
     @property
     def sizes(self) -> np.ndarray:
@@ -72,7 +72,7 @@ class TermStatistics:
         matrix, mean = self.windows.matrix, self.windows.mean
         # A term whose sum never varies is lost in the intercept, and the ridge then gives it 0.
         scale = chosen / (np.sqrt(matrix.diagonal() + 1e-6 * mean**2)[1:] + 1e-15)
-        correlation = matrix[1:, 1:] * scale * scale[:, None] + _RIDGE * np.eye(len(scale))
+        correlation = matrix[1:, 1:] * scale * scale[:, None] + self._ridge
         return np.linalg.solve(correlation, matrix[0, 1:] * scale) * scale
 
     def unexplained(self, weights: np.ndarray) -> float:

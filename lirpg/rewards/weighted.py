@@ -50,7 +50,7 @@ class Weighted(nn.Module):
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, dict[str, Tensor]]:
         """The reward [T, N], and each term times its weight."""
-        values = inputs.values | {name: self._value(name, x) for name, x in inputs.steps.items()}
+        values = inputs.values | {name: self.value(name, x) for name, x in inputs.steps.items()}
         weights = dict(zip(self.components, inputs.weights.unbind(), strict=True))
         weights |= self.learned_weights()
         parts = {name: self.at(name, weights[name], inputs) * values[name] for name in weights}
@@ -74,7 +74,7 @@ class Weighted(nn.Module):
         assert inputs.units is not None
         return weight + inputs.units[list(self.components).index(name)] * gate(inputs.obs[name])
 
-    def _value(self, name: str, seen: Seen) -> Tensor:
+    def value(self, name: str, seen: Seen) -> Tensor:
         component = self.components[name]
         value, _ = evaluate(component.term, component.key, *seen)
         if torch.is_grad_enabled() and not value.requires_grad:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from lirpg import seeding
@@ -15,7 +16,9 @@ from lirpg.envs.rollout import Rollout
 from lirpg.envs.tensor_collector import TensorCollector, tensor_task
 from lirpg.errors import notify
 from lirpg.learners.base import Learner, Metrics
+from lirpg.meta import call
 from lirpg.metagrad.eta import Eta
+from lirpg.rewards.component import Seen
 from lirpg.rewards.mixture import Mixture
 
 
@@ -28,7 +31,8 @@ class Trainer:
     def __init__(self, learner: Learner, reward: Mixture) -> None:
         self.learner, self.reward, self.models = learner, reward, dict(learner.models)
         self.intrinsic = reward.components.get(INTRINSIC)
-        config = learner.config
+        self.config = config = learner.config
+        self.spaces, self.rollout_steps = learner.spaces, learner.rollout_steps
         if config.learns_by_meta_gradient and not reward.trainable:  # as only building can show
             for key in idle_meta_keys(config):
                 notify(f"meta.{key} does nothing, since no term has a parameter to learn")
@@ -39,6 +43,11 @@ class Trainer:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "learner"), name)
+
+    @property
+    def steps(self) -> int:
+        """The loop asks many times in each step, and `__getattr__` is slow."""
+        return self.learner.steps
 
     def new_collector(self) -> Any:
         shared = self.config, self.spaces, self.reward.readers
@@ -53,6 +62,13 @@ class Trainer:
         """A rehearsal's programs, with the collector's in place of the policy if it has any."""
         own = self.collector.examples() if "collector" in vars(self) else []
         return own + [example for example in examples if not (own and example[0].takes_arrays)]
+
+    def intrinsic_reward(self, rollout: Rollout) -> Tensor:
+        """[T, N], for the logs."""
+        assert self.intrinsic
+        if self.intrinsic.memory is None:
+            return self.intrinsic(rollout.obs, rollout.action, rollout.next_obs)
+        return self.intrinsic.score(self.reward.annotated(rollout))[0]
 
     def learn(self, rollout: Rollout) -> Metrics:
         rollout = self.reward.observe(rollout)
@@ -137,6 +153,19 @@ class MetaTrainer(Trainer):
         self.value_coef = learner.tensor(self.meta.value_coef)
         self.probing = False  # while true, each meta-step is a call of `meta_update`
         self.compared = -1  # the log interval in which η was last compared with its start
+        self.scores = Program(self._scores)
+
+    @torch.no_grad()
+    def _scores(self, eta: Tensor, seen: Seen) -> tuple[Tensor]:
+        module: Any = self.eta.module
+        return (call(module.term, eta, INTRINSIC, seen),)
+
+    def intrinsic_reward(self, rollout: Rollout) -> Tensor:
+        """LIRPG's own is a program, so that a population can share it."""
+        part = self.intrinsic
+        if not (part and part.trained and part.settings.kind == "lirpg" and part.memory is None):
+            return super().intrinsic_reward(rollout)
+        return self.scores(self.eta.state.params, part.present(rollout))[0]
 
     def _meta_step(self, count: int, *arguments: Any) -> tuple[Any, Metrics]:
         """`count` meta-steps under one η, which then takes its own step if one is due."""

@@ -114,11 +114,12 @@ class MinibatchTrainer(_OnPolicyTrainer):
         learner, unroll = self.learner, self.meta.unroll
         every = 1 if self.probing else self.eta.every
         data, minibatches, logs = self.prepare(rollout), learner.minibatches(), []
-        used, left = np.split(minibatches, [len(minibatches) // unroll * unroll])
+        whole = len(minibatches) // unroll * unroll
+        used, left = minibatches[:whole], minibatches[whole:]
         unrolls = used.reshape(-1, unroll, used.shape[1])
         # All at once, since a copy to a GPU waits for the steps before it.
         inner, outer = learner.tensor(unrolls), self._held_out(unrolls)
-        numbers = learner.lr.repeat(unroll), learner.coef, self.value_coef
+        numbers = learner.lr.expand(unroll), learner.coef, self.value_coef
         if every == 1 and not self.probing:
             return average(
                 self._every_step(data, (inner, outer), numbers) + self._plain_steps(data, left)

@@ -6,7 +6,7 @@ waiting, one call serves them all.
 
 import contextvars
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from greenlet import getcurrent, greenlet
 
 from lirpg import seeding
 from lirpg.compilation import Program, intercepted
-from lirpg.compilation.batching import Batched, Stacks
+from lirpg.compilation.batching import Batched, Joined, Stacks
 
 
 class Lockstep:
@@ -23,7 +23,9 @@ class Lockstep:
     With `own_globals`, each also keeps its own state of the global random generators.
     """
 
-    def __init__(self, batched: dict[str, Batched], width: int, own_globals: bool) -> None:
+    def __init__(
+        self, batched: Mapping[str, Batched | Joined], width: int, own_globals: bool
+    ) -> None:
         self.batched, self.width, self.own_globals = batched, width, own_globals
         self.home, self.stacks = getcurrent(), Stacks()
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 
 from lirpg import seeding
@@ -180,12 +181,9 @@ class Loop:
         sample = 256 if learner.spaces.bytes else 2048
         to_go = -(learner.steps + 1) % self.config.log_every + 1
         if learner.intrinsic and to_go <= max(sample, self.stride):
-            if learner.intrinsic.memory is None:
-                reward = learner.intrinsic(rollout.obs, rollout.action, rollout.next_obs)
-            else:
-                reward, _ = learner.intrinsic.score(learner.reward.annotated(rollout))
-            if reward.isfinite().all():  # 1/√n is not, until the source has observed these steps
-                self.averages.add_rewards(reward.cpu().numpy(), hidden)
+            reward = learner.intrinsic_reward(rollout).cpu().numpy()
+            if np.isfinite(reward).all():  # 1/√n is not, until the source has observed these steps
+                self.averages.add_rewards(reward, hidden)
         with self._flushing():
             self._average(learner.learn(rollout))
 

@@ -8,8 +8,10 @@ from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from lirpg.compilation.batching import Joined
 from lirpg.config import Config
 from lirpg.config.families import families
+from lirpg.envs import native
 from lirpg.envs.factory import probe
 from lirpg.envs.replay import memory_limit
 from lirpg.errors import Interrupted, RunError, UsageError, notify, said_once
@@ -79,7 +81,10 @@ def run_together(members: Sequence[Member | None], going_on: str = "") -> dict[i
         parts = [loop.learner for loop in loops.values()]
         batched, compiled = sharing.batch(parts, len(members), wanted)
         pure = getattr(loops[first].collector, "pure", False)
-        lockstep = Lockstep(batched, len(members), not pure or any(identity.references(config)))
+        own_globals = not pure or any(identity.references(config))
+        # Exchanging the generators' states at every step would cost more than joining saves.
+        stepping = {} if own_globals else {native.STEP.name: Joined(native.STEP)}
+        lockstep = Lockstep({**batched, **stepping}, len(members), own_globals)
         for loop in loops.values():
             loop.compiled = compiled
         _drive(lockstep, loops, present, going_on)

@@ -6,14 +6,14 @@ from typing import Any
 
 from torch import Tensor
 
-from lirpg.compilation import CannotCompile, Example, NoCompiler, cache
+from lirpg.compilation import CannotCompile, Example, NoCompiler, cache, recording
 from lirpg.compilation.batching import Batched
 from lirpg.config import Config
 from lirpg.errors import UsageError, notify
 from lirpg.plain import pack
 from lirpg.runs.identity import references
 from lirpg.trainers.base import Trainer
-from lirpg.trainers.building import rehearse
+from lirpg.trainers.building import blank_rollout, rehearse
 
 # Batched and eager, a step of the whole population costs about as much as this many members' steps
 # do in compiled code. Compiling takes about as long as _REPAYING such steps.
@@ -51,7 +51,7 @@ def batch(members: list[Trainer], width: int, compiled: bool) -> tuple[dict[str,
                 twin.trace(its)
                 if cache.digest(*twin.traced) != cache.digest(*program.traced):
                     raise CannotCompile(f"{program.name} holds constants that differ by member")
-            batched[program.name] = Batched(program, width)
+            batched[program.name] = Batched(program, width, compiled)
         except CannotCompile as reason:
             notify(f"running member by member, which is slower: {reason}")
     return batched, compiled and _compile(batched, members)
@@ -92,7 +92,12 @@ def _as_arrays(value: Any) -> Any:
 
 
 def _examples(trainer: Trainer) -> list[Example]:
-    return trainer.with_acting(rehearse(trainer))
+    """Also the scoring for the logs, which in a run alone would not repay its compiling."""
+    examples = trainer.with_acting(rehearse(trainer))
+    with recording() as scoring:
+        if trainer.intrinsic and trainer.intrinsic.settings.kind == "lirpg":
+            trainer.intrinsic_reward(trainer.reward.annotated(blank_rollout(trainer)))
+    return examples + scoring
 
 
 def _compile(batched: dict[str, Batched], members: list[Trainer]) -> bool:

@@ -15,8 +15,7 @@ import lirpg
 from lirpg.checks.finite_differences import float64
 from lirpg.cli import main
 from lirpg.compilation.batching import Batched
-from lirpg.runs import checkpoint
-from tests.tools import DDPG, LIRPG, assert_same_run, flags, metrics, tiny
+from tests.tools import DDPG, LIRPG, assert_same_run, flags, metrics, tiny, weights
 
 ADVICE = {"env.id": "lirpg/AdvisedCartPole-v0", "env.kwargs": {"max_episode_steps": 11}}
 WEIGHTS = ADVICE | {"terms.good.learn": True, "terms.bad.learn": "state"}
@@ -37,11 +36,6 @@ def no_curves(monkeypatch):
 
 def configs(folder, settings, *members):
     return [tiny(SHORT, settings, own, run_dir=folder / str(i)) for i, own in enumerate(members)]
-
-
-def weights(run):
-    models = checkpoint.read(run.path / "checkpoint.pt")["learner"]["models"]
-    return torch.cat([x.flatten() for model in models.values() for x in model["weights"].values()])
 
 
 @pytest.mark.parametrize("name", CASES)

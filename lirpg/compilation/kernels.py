@@ -1,0 +1,89 @@
+"""Faster forms of a few operations, for the compiler on a CPU. Eagerly they would be slower."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.fx import GraphModule, Interpreter
+
+aten = torch.ops.aten
+
+# tanh x ≈ x P(x²) / Q(x²) on [−8, 8], fitted for the least largest relative error. In float32 that
+# is 5e-7 on the whole line. The highest power comes first.
+_P = 1.14751484e-05, 0.00295581094, 0.129303578, 1.0
+_Q = 2.47324369e-07, 0.000239315382, 0.0238357986, 0.46263612, 1.0
+_LAYER = 256  # fewer numbers than this are not worth a rewrite
+
+
+def _polynomial(coefficients: tuple[float, ...], x: Tensor) -> Tensor:
+    total = coefficients[0] * x + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * x + coefficient
+    return total
+
+
+def tanh(x: Tensor) -> Tensor:
+    """The compiler's own takes three times as long, and is a fifth of a small network's update."""
+    if x.dtype != torch.float32 or x.numel() < _LAYER:
+        return x.tanh()
+    x = x.clamp(-8, 8)
+    square = x * x
+    return x * _polynomial(_P, square) / _polynomial(_Q, square)
+
+
+def _is_small(left: Tensor, right: Tensor) -> bool:
+    """A call to BLAS costs more than a small layer on a few rows, and acting is made of those."""
+    few = left.ndim == 2 or left.shape[-2] == 1  # one call serves a whole population
+    return few and left.shape[-2] * right.shape[-2] * right.shape[-1] <= 20_000
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """BLAS is several times faster at the transpose of a tall, narrow result."""
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    head = columns < min(8, rows) and rows * inner >= 8 * _LAYER
+    wide_layers_gradient = columns < 32 and rows >= 128 and not left.is_contiguous()
+    if head or wide_layers_gradient:
+        return (right.mT @ left.mT).mT
+    return left @ right
+
+
+def layer(bias: Tensor, rows: Tensor, weight: Tensor, **scales: Any) -> Tensor:
+    if scales or not _is_small(rows, weight):
+        return torch.addmm(bias, rows, weight, **scales)
+    return bias + _summed(rows, weight)
+
+
+def _summed(left: Tensor, right: Tensor) -> Tensor:
+    return (left[..., None, :] * right.mT[..., None, :, :]).sum(-1)
+
+
+def products(left: Tensor, right: Tensor) -> Tensor:
+    return _summed(left, right) if _is_small(left, right) else product(left, right)
+
+
+_FORMS: dict[Any, Callable[..., Tensor]] = {
+    aten.tanh.default: tanh,
+    aten.mm.default: product,
+    aten.bmm.default: products,
+    aten.addmm.default: layer,
+    # A transposed product may have no view of the shape that is asked for.
+    aten.view.default: torch.reshape,
+    aten._unsafe_view.default: torch.reshape,
+}
+
+
+class _Substituting(Interpreter):
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return _FORMS.get(target, target)(*args, **kwargs)
+
+
+class Faster(nn.Module):
+    """`graph`, in these forms. It must write to no tensor, since a view may now be a copy."""
+
+    def __init__(self, graph: GraphModule) -> None:
+        super().__init__()
+        self.graph = graph
+
+    def forward(self, *tensors: Tensor) -> list[Tensor]:
+        return [result.contiguous() for result in _Substituting(self.graph).run(*tensors)]

@@ -1,0 +1,91 @@
+"""All of these need a GPU, and are skipped without one."""
+
+import pytest
+import torch
+
+import lirpg
+from lirpg.checks.check import check
+from lirpg.checks.finite_differences import float64
+from lirpg.compilation import Program
+from tests import tools
+from tests.lifetimes import families
+from tests.tools import DDPG, LIRPG, assert_same_run, metrics, weights
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+EAGER, GRAPHS = {"device": "cuda"}, {"device": "cuda", "compile": True}
+ADVICE = {"env.id": "lirpg/AdvisedCartPole-v0", "env.kwargs": {"max_episode_steps": 11}}
+PENDULUM = {"env.id": "lirpg/Pendulum-v1", "env.kwargs": {"max_episode_steps": 13}}
+SAC = {"algo": "sac", "sac.hidden": [8, 8], "sac.batch_size": 8, "sac.warmup_steps": 20}
+MINATAR = {"env.id": "MinAtar/Breakout-v1"}
+CASES = {
+    "ppo-weights": ADVICE | {"terms.good.learn": True, "terms.bad.learn": "state"},
+    "ppo-unroll": LIRPG | {"meta.reward_every": 2, "meta.unroll": 2, "meta.outer_data": "held_out"},
+    "ppo-redistribute": PENDULUM | LIRPG | {"env.reward_delay": 3, "meta.redistribute": True},
+    "ppo-bonuses": {f"terms.{kind}.kind": kind for kind in ("rnd", "count", "re3", "e3b")},
+    "a2c-cnn": LIRPG | MINATAR | {"algo": "a2c", "meta.unroll": 2},
+    "td3": DDPG | LIRPG | {"algo": "td3"},
+    "sac": PENDULUM | SAC | LIRPG,
+}
+LIVES = {"lives": {}, "lives-gymnasium": families.OWN | families.MLP}
+
+
+def config(name, *layers, **keys):
+    if name == "a2c-cnn":
+        pytest.importorskip("minatar")
+    if name in LIVES:
+        return families.tiny(LIVES[name], {"compile": False}, *layers, **keys)
+    return tools.tiny(CASES[name], *layers, **keys)
+
+
+@pytest.mark.parametrize("name", CASES | LIVES)
+def test_a_run_on_the_gpu_is_the_run_on_the_cpu(name, tmp_path):
+    with float64():
+        cpu, eager, graphs = (
+            lirpg.train(config(name, own, run_dir=tmp_path / str(i)))
+            for i, own in enumerate(({}, EAGER, GRAPHS))
+        )
+    assert graphs.summary["compiled"]
+    for run in eager, graphs:
+        torch.testing.assert_close(weights(run), weights(cpu), rtol=1e-6, atol=1e-8)
+        assert metrics(run.path)[0] == pytest.approx(metrics(cpu.path)[0], 1e-5, 1e-8)
+
+
+@pytest.mark.parametrize("name", CASES | LIVES)
+def test_a_run_resumes_bit_for_bit_and_opens_on_the_cpu(name, tmp_path):
+    def stop(row):
+        raise lirpg.Stopped
+
+    whole = lirpg.train(config(name, GRAPHS, run_dir=tmp_path / "a"))
+    cut = lirpg.train(config(name, GRAPHS, run_dir=tmp_path / "b"), stop)
+    assert cut.summary["steps"] < lirpg.resume(cut.path).summary["steps"]
+    assert_same_run(whole.path, cut.path)
+    assert lirpg.load(cut.path).outcomes(1)[0]["episode_length"] > 0
+
+
+@pytest.mark.parametrize("name", CASES | LIVES)
+def test_the_check_passes(name):
+    report = check(config(name, GRAPHS))
+    assert report.ok and "against eager" in str(report), str(report)
+
+
+@pytest.mark.parametrize("name", ["ppo-weights", "a2c-cnn", "sac"])
+def test_each_member_of_a_population_is_the_same_seed_alone(name, tmp_path, capsys):
+    with float64():
+        together = lirpg.train_together(
+            [config(name, GRAPHS, seed=s, run_dir=tmp_path / str(s)) for s in range(3)]
+        )
+        alone = lirpg.train(config(name, seed=1, run_dir=tmp_path / "alone"))
+    assert "slower" not in capsys.readouterr().err
+    torch.testing.assert_close(weights(together[1]), weights(alone), rtol=1e-6, atol=1e-8)
+
+
+def test_a_replay_leaves_earlier_results_alone():
+    def shifted(x):
+        return x + x.new_tensor([1.0, 2.0]), x[1:]
+
+    program, x = Program(shifted), torch.zeros(2, device="cuda")
+    program.trace((x,))
+    program.compile()
+    results = [program(x + shift) for shift in (0, 10)]
+    assert [torch.cat(both).tolist() for both in results] == [[1, 2, 0], [11, 12, 10]]
