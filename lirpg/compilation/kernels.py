@@ -14,6 +14,7 @@ aten = torch.ops.aten
 _P = 1.14751484e-05, 0.00295581094, 0.129303578, 1.0
 _Q = 2.47324369e-07, 0.000239315382, 0.0238357986, 0.46263612, 1.0
 _LAYER = 256  # fewer numbers than this are not worth a rewrite
+_SMALL = 20_000  # multiplications
 
 
 def _polynomial(coefficients: tuple[float, ...], x: Tensor) -> Tensor:
@@ -32,40 +33,31 @@ def tanh(x: Tensor) -> Tensor:
     return x * _polynomial(_P, square) / _polynomial(_Q, square)
 
 
-def _is_small(left: Tensor, right: Tensor) -> bool:
-    """A call to BLAS costs more than a small layer on a few rows, and acting is made of those."""
-    few = left.ndim == 2 or left.shape[-2] == 1  # one call serves a whole population
-    return few and left.shape[-2] * right.shape[-2] * right.shape[-1] <= 20_000
-
-
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """BLAS is several times faster at the transpose of a tall, narrow result."""
+    """Of two matrices, or of two for each agent."""
     (rows, inner), columns = left.shape[-2:], right.shape[-1]
-    head = columns < min(8, rows) and rows * inner >= 8 * _LAYER
-    wide_layers_gradient = columns < 32 and rows >= 128 and not left.is_contiguous()
-    if head or wide_layers_gradient:
+    # A call to BLAS costs more than a small layer on a few rows, and acting is made of those.
+    # But one call serves a whole population.
+    if (left.ndim == 2 or rows == 1) and right.stride(-2) == 1 and rows * inner * columns <= _SMALL:
+        return (left[..., None, :] * right.mT[..., None, :, :]).sum(-1)
+    # BLAS is several times faster at the transpose of a tall, narrow result.
+    large, by_row = rows * inner >= 8 * _LAYER, left.stride(-1) == 1
+    if large and by_row and columns < min(8, rows):  # a last layer
+        return (right.mT.contiguous() @ left.mT).mT
+    if large and not by_row and columns < min(32, rows // 4):  # a first layer's gradient
         return (right.mT @ left.mT).mT
     return left @ right
 
 
 def layer(bias: Tensor, rows: Tensor, weight: Tensor, **scales: Any) -> Tensor:
-    if scales or not _is_small(rows, weight):
-        return torch.addmm(bias, rows, weight, **scales)
-    return bias + _summed(rows, weight)
-
-
-def _summed(left: Tensor, right: Tensor) -> Tensor:
-    return (left[..., None, :] * right.mT[..., None, :, :]).sum(-1)
-
-
-def products(left: Tensor, right: Tensor) -> Tensor:
-    return _summed(left, right) if _is_small(left, right) else product(left, right)
+    """Apart from the product, the bias is added in the same loop as the activation."""
+    return torch.addmm(bias, rows, weight, **scales) if scales else product(rows, weight) + bias
 
 
 _FORMS: dict[Any, Callable[..., Tensor]] = {
     aten.tanh.default: tanh,
     aten.mm.default: product,
-    aten.bmm.default: products,
+    aten.bmm.default: product,
     aten.addmm.default: layer,
     # A transposed product may have no view of the shape that is asked for.
     aten.view.default: torch.reshape,

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 
-OPTIONS: dict[str, Any] = {"cpp.use_decompose_tanh": True}
+# The patterns are for large models, and one of them would undo `kernels.layer`.
+OPTIONS: dict[str, Any] = {"cpp.use_decompose_tanh": True, "pattern_matcher": False}
 
 
 def trace(function: Callable[..., Any], inputs: list[Tensor]) -> GraphModule:

@@ -31,7 +31,6 @@ def test_compiled_acting_matches_eager_and_keeps_earlier_actions():
     batches.append(-batches[0])
     expected = [learner.act(obs, np.random.default_rng(0)) for obs in batches]
     policy.trace(arguments)
-    assert "addmm" not in policy.traced[0].code
     policy.compile()
     assert policy.on_arrays(arguments[0], batches[0], np.zeros((1, 1))) is not None
     actions = [learner.act(obs, np.random.default_rng(0)) for obs in batches]

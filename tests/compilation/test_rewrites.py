@@ -1,4 +1,3 @@
-import pytest
 import torch
 
 from lirpg.compilation import Program
@@ -15,12 +14,12 @@ def traced(function, *shapes):
     return graph.code
 
 
-@pytest.mark.parametrize("rows", [1, 2])
-def test_only_a_layer_on_one_row_avoids_blas(rows):
-    def layer(x, weight, bias):
-        return (torch.nn.functional.linear(x, weight, bias),)
+def test_a_value_is_computed_once_even_beside_the_gradient_of_a_clamp():
+    def twice(x):
+        x = x.requires_grad_()
+        return torch.autograd.grad((x.sin() + x.sin()).clamp(-1, 1).sum(), x)
 
-    assert ("addmm" in traced(layer, (rows, 3), (4, 3), (4,))) == (rows > 1)
+    assert traced(twice, (5,)).count("aten.sin") == 1
 
 
 def test_a_product_is_narrowed_only_if_its_other_columns_are_unused():
@@ -37,14 +36,6 @@ def test_a_product_is_narrowed_only_if_its_other_columns_are_unused():
     for function in (columns, rows, both):
         code = traced(function, (2, 3), (3, 6))
         assert (code.index("aten.slice") < code.index("aten.mm")) == (function is columns)
-
-
-@pytest.mark.parametrize("width", [8, 200])
-def test_a_tall_product_is_taken_as_its_transpose(width):
-    def gradient(slopes, inputs):
-        return (slopes.t() @ inputs,)
-
-    assert ("clone" in traced(gradient, (5, width), (5, 3))) == (width == 200)
 
 
 def test_adams_correction_is_stored_and_unchanged():

@@ -55,6 +55,29 @@ def test_each_member_is_the_same_seed_trained_alone(name, tmp_path, monkeypatch)
     assert any(batched.program.name not in ("policy", "task_step") for batched in calls)
 
 
+@pytest.mark.parametrize("width", [1, 3])
+def test_members_are_the_same_in_groups_of_any_size(width, tmp_path, monkeypatch):
+    members = [{"seed": seed} for seed in range(5)]
+    with float64():
+        whole = lirpg.train_together(configs(tmp_path / "a", WEIGHTS, *members))
+        monkeypatch.setattr("lirpg.compilation.batching._group", lambda *_: width)
+        parted = lirpg.train_together(configs(tmp_path / "b", WEIGHTS, *members))
+    torch.testing.assert_close(list(map(weights, parted)), list(map(weights, whole)))
+
+
+def test_a_compiled_population_is_the_eager_one_and_then_needs_no_batching(tmp_path, monkeypatch):
+    def population(name, compile):
+        settings = ADVICE | {"compile": compile, "total_steps": 32}
+        return lirpg.train_together(configs(tmp_path / name, settings, {"seed": 0}, {"seed": 1}))
+
+    eager, compiled = population("a", False), population("b", True)
+    torch.testing.assert_close(weights(compiled[1]), weights(eager[1]), rtol=1e-3, atol=1e-4)
+    monkeypatch.delattr(torch, "vmap")
+    again = population("c", True)
+    assert again[1].summary["compiled"]
+    assert_same_run(again[1].path, compiled[1].path)
+
+
 def test_a_member_is_untouched_by_the_others_and_one_that_diverges_fails_alone(tmp_path, capsys):
     def population(name, other):
         return lirpg.train_together(configs(tmp_path / name, LIRPG, other, {"seed": 1}))

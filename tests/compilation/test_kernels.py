@@ -1,0 +1,44 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lirpg.compilation import Program, kernels
+
+
+def test_tanh_is_right_to_a_few_roundings_everywhere():
+    x = torch.cat([torch.linspace(0, 12, 100_000), torch.logspace(-30, 38, 1000)])
+    x = torch.cat([x, -x, torch.tensor([torch.inf, -torch.inf, torch.nan])])
+    value = kernels.tanh(x)
+    torch.testing.assert_close(value.double(), x.double().tanh(), rtol=6e-7, atol=0, equal_nan=True)
+    assert value[:-1].abs().max() <= 1 and not torch.equal(value[:-1], x[:-1].tanh())
+    assert torch.equal(kernels.tanh(x.double()[:-1]), x.double()[:-1].tanh())
+
+
+SIZES = st.sampled_from([1, 3, 16, 200])
+
+
+@given(st.sampled_from([(), (2,)]), SIZES, SIZES, SIZES, st.tuples(st.booleans(), st.booleans()))
+def test_a_product_of_any_shape_and_layout_is_torchs(agents, rows, inner, columns, flipped):
+    left, right = (
+        torch.randn(*agents, *shape[:: -1 if flip else 1], dtype=torch.float64)
+        for shape, flip in zip([(rows, inner), (inner, columns)], flipped, strict=True)
+    )
+    left, right = (x.mT if flip else x for x, flip in zip((left, right), flipped, strict=True))
+    torch.testing.assert_close(kernels.product(left, right), left @ right)
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_compiled_view_of_a_narrow_product_is_the_eager_one(writes):
+    def head(x, weight, bias):
+        out = torch.nn.functional.linear(x.tanh(), weight, bias)
+        flat = out.view(-1)
+        if writes:
+            flat.mul_(2)
+        return out, flat + 1
+
+    arguments = torch.randn(256, 32), torch.randn(2, 32), torch.randn(2)
+    program = Program(head)
+    program.trace(arguments)
+    program.compile()
+    torch.testing.assert_close(program(*arguments), head(*arguments))
