@@ -6,7 +6,7 @@ import torch
 import lirpg
 from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64
-from lirpg.compilation import Program
+from lirpg.compilation import Program, compile_all
 from tests import tools
 from tests.lifetimes import families
 from tests.tools import DDPG, LIRPG, assert_same_run, metrics, weights
@@ -89,3 +89,14 @@ def test_a_replay_leaves_earlier_results_alone():
     program.compile()
     results = [program(x + shift) for shift in (0, 10)]
     assert [torch.cat(both).tolist() for both in results] == [[1, 2, 0], [11, 12, 10]]
+
+
+def test_what_cannot_be_captured_runs_eagerly_and_says_why(capsys):
+    def waits(x):
+        return (torch.linalg.inv(x),)
+
+    program, x = Program(waits), 2 * torch.eye(2, device="cuda")
+    assert not compile_all([(program, (x,))], insist=True)
+    assert "synchroniz" in capsys.readouterr().err
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+    assert program(x)[0].tolist() == [[0.5, 0], [0, 0.5]]

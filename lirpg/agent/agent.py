@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -46,7 +46,6 @@ class Episode(NamedTuple):
 class Agent:
     def __init__(self, learner: Trainer, folder: RunFolder) -> None:
         self._learner, self._folder, self._spaces = learner, folder, learner.spaces
-        self._rng = seeding.generator(learner.config.seed, "predict")
         self.config = learner.config
         self.observation_space = learner.spaces.observation_space
         self.action_space = learner.spaces.action_space
@@ -131,6 +130,10 @@ class Agent:
                 )
             history.append((step, partial(self._score, earlier)))
         return list(history)
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return seeding.generator(self.config.seed, "predict")
 
     def _env(self, **extra: Any) -> gym.Env:
         with no_imports_from(self._folder.path):

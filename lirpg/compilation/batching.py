@@ -64,16 +64,20 @@ class Batched:
     """`program`, which has been traced, for `count` agents. It serves them group by group."""
 
     def __init__(self, program: Program[..., Any], count: int, to_compile: bool) -> None:
-        self.single, inputs = program.traced
-        self.program, self.signature = program, signature(inputs)
+        self.single, self._example = program.traced
+        self.program, self.count, self.signature = program, count, signature(self._example)
+        self._arrange(to_compile)
+        if not (to_compile and self.package.exists()):
+            self.graph()  # so that what cannot be batched is known now
+
+    def _arrange(self, to_compile: bool) -> None:
+        program, count, inputs = self.program, self.count, self._example
         room = (_COMPILED_BYTES if to_compile else _EAGER_BYTES) if inputs[0].is_cpu else 1e18
         self.width = _group(self.single, count, room)
         self.inputs = [x.expand(self.width, *x.shape).clone() for x in inputs]
         self.package = cache.place(f"{program.name}-together", self.single, self.inputs)
         self._graph: GraphModule | None = None
-        if not (to_compile and self.package.exists()):
-            self.graph()  # so that what cannot be batched is known now
-        self.release()
+        self.run: cache.Library = lambda tensors: self.graph()(*tensors)
 
     def graph(self) -> GraphModule:
         def batched(*tensors: Tensor) -> list[Tensor]:
@@ -85,7 +89,8 @@ class Batched:
         return self._graph
 
     def release(self) -> None:
-        self.run: cache.Library = lambda tensors: self.graph()(*tensors)
+        """The groups set the rounding, so they must be those that an eager resume will have."""
+        self._arrange(to_compile=False)
         self.program.release()
 
     def compile(self) -> None:

@@ -1,7 +1,6 @@
 """Compiled libraries on disk, each named by all that its machine code depends on."""
 
 import hashlib
-import inspect
 import os
 import platform
 import shutil
@@ -15,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from lirpg.compilation import kernels, rewrites, torch_private
+from lirpg.compilation import kernels, torch_private
 from lirpg.compilation.trees import signature
 from lirpg.errors import notify
 
@@ -56,8 +55,7 @@ def _build(graph: GraphModule, inputs: list[Tensor], package: Path) -> None:
     if not shutil.which(compiler):
         raise NoCompiler(f"there is no C++ compiler ({compiler}). Install one, or set CXX")
     notify(f"compiling {package.name.rpartition('-')[0]}; later runs will find it in the cache")
-    pure = not any(map(torch_private.writes_in_place, graph.graph.nodes))
-    module = kernels.Faster(graph) if pure and inputs[0].is_cpu else graph
+    module = kernels.Faster(graph) if inputs[0].is_cpu and kernels.suit(graph) else graph
     with tempfile.TemporaryDirectory(dir=package.parent) as scratch:
         torch_private.build(module, inputs, Path(scratch, "model.pt2"))
         os.replace(Path(scratch, "model.pt2"), package)
@@ -76,8 +74,8 @@ def _hardware(device: torch.device) -> str:
 def digest(graph: GraphModule, inputs: list[Tensor]) -> str:
     facts = graph.code, signature(inputs), torch.get_num_threads(), torch_private.OPTIONS
     found = hashlib.sha256(repr((facts, torch.__version__, _hardware(inputs[0].device))).encode())
-    for module in kernels, rewrites:  # which have their say after the key is made
-        found.update(inspect.getsource(module).encode())
+    for name in "batching", "kernels", "rewrites":  # which have their say after the key is made
+        found.update(Path(__file__).with_name(f"{name}.py").read_bytes())
     for node in graph.graph.find_nodes(op="get_attr"):
         constant = getattr(graph, node.target).detach().cpu()
         found.update(repr(signature([constant])).encode())

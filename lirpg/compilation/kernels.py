@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx import GraphModule, Interpreter
+from torch.fx import GraphModule, Interpreter, Node
+
+from lirpg.compilation.torch_private import writes_in_place
 
 aten = torch.ops.aten
 
@@ -65,13 +67,26 @@ _FORMS: dict[Any, Callable[..., Tensor]] = {
 }
 
 
+def suit(graph: GraphModule) -> bool:
+    """These forms move values in memory and turn views into copies, which a graph must not see."""
+
+    def sees_memory(node: Node) -> bool:
+        name = str(node.target)
+        if name.startswith("aten.as_strided"):  # a scalar, or one for each agent, has one layout
+            value = node.all_input_nodes[0].meta.get("val")
+            return value is None or value.ndim > 1
+        return name.startswith(("aten.view_as_complex", "aten.view.dtype"))
+
+    return not any(writes_in_place(node) or sees_memory(node) for node in graph.graph.nodes)
+
+
 class _Substituting(Interpreter):
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         return _FORMS.get(target, target)(*args, **kwargs)
 
 
 class Faster(nn.Module):
-    """`graph`, in these forms. It must write to no tensor, since a view may now be a copy."""
+    """`graph`, in these forms."""
 
     def __init__(self, graph: GraphModule) -> None:
         super().__init__()

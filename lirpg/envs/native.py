@@ -1,5 +1,6 @@
 """CartPole-v1 in gymnasium's native vector form, which no other of its environments has."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -27,7 +28,7 @@ def _vector(count: int) -> Any:
 
 def _native_step(state: np.ndarray, age: np.ndarray, actions: np.ndarray) -> tuple[Any, ...]:
     """The last axis is the environments. Nothing is kept, so those of many runs can be joined."""
-    vector = _vector(len(actions))
+    vector = copy.copy(_vector(len(actions)))  # which runs in other threads also use
     vector.state, vector.steps, vector.prev_done = state, age.copy(), np.zeros(len(age), bool)
     obs, reward, terminated, truncated, _ = vector.step(actions)
     return vector.state, vector.steps, obs.T, reward, terminated, truncated
@@ -46,8 +47,8 @@ class Native(InProcess):
         self.taken = np.zeros(self.num_envs, int)  # how many of them each copy has had
 
     def _follow(self, index: int) -> None:
-        copy: Any = self.envs[index]
-        self.state[:, index], self.ages[index] = copy.unwrapped.state, copy.age
+        own: Any = self.envs[index]
+        self.state[:, index], self.ages[index] = own.unwrapped.state, own.age
         self.taken[index] = len(self.actions)
 
     def reset(self, **kwargs: Any) -> Any:
@@ -72,9 +73,9 @@ class Native(InProcess):
         return obs, reward, terminated, truncated, info
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        for index, copy in enumerate(self.envs):
+        for index, own in enumerate(self.envs):
             for actions in self.actions[self.taken[index] :]:
-                copy.step(actions[index])
+                own.step(actions[index])
         results = super().call(name, *args, **kwargs)
         for index in range(self.num_envs):
             self._follow(index)

@@ -14,15 +14,13 @@ class RunningMoments:
         self.count, self.mean, self.var = 0, np.zeros(shape), np.ones(shape)
 
     def update(self, rows: np.ndarray) -> None:
-        # As products, which are several times faster than NumPy's sums down a narrow table.
-        table, each = (
-            rows.reshape(len(rows), -1).astype(np.float64),
-            np.full(len(rows), 1 / len(rows)),
-        )
-        table -= (first := table[0].copy())  # so that a constant has a variance of exactly 0
-        offset = each @ table
-        mean = (first + offset).reshape(self.mean.shape)
-        var = np.maximum(each @ table**2 - offset**2, 0).reshape(self.mean.shape)
+        # Transposed, since NumPy is several times slower along the rows of a narrow table.
+        table = rows.reshape(len(rows), -1).T.astype(np.float64, order="C")
+        table -= (first := table[:, :1].copy())  # so that a constant has a variance of exactly 0
+        offset = np.add.reduce(table, 1) / len(rows)
+        var = np.maximum(np.vecdot(table, table) / len(rows) - offset * offset, 0)
+        # `[()]` turns an array with no axes into a number, whose arithmetic is far quicker.
+        mean, var = (x.reshape(self.mean.shape)[()] for x in (first[:, 0] + offset, var))
         self.count += len(rows)
         share, shift = len(rows) / self.count, mean - self.mean
         self.var = (1 - share) * self.var + share * (var + (1 - share) * shift**2)

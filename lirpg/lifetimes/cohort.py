@@ -36,7 +36,7 @@ class Cohort:
     def __init__(self, trainer: "LifetimeTrainer", size: int, rng: np.random.Generator) -> None:
         self.trainer, self.size, self.rng, config = trainer, size, rng, trainer.config
         self.world = trainer.tensor_world or GymWorld(config, trainer.spaces, trainer.info_keys)
-        self.episodes, self.device = int(config.lifetime.episodes), config.device
+        self.episodes, self.device = config.lifetime.episodes or 0, config.device
         self.logged = {SUCCESS: "success_rate"} | {key: f"info/{key}" for key in config.env.log}
         self.awaited = Awaited(config, trainer.reward.readers)
         self.returns = np.zeros((size, self.episodes))

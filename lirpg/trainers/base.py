@@ -158,6 +158,9 @@ class MetaTrainer(Trainer):
     @torch.no_grad()
     def _scores(self, eta: Tensor, seen: Seen) -> tuple[Tensor]:
         module: Any = self.eta.module
+        if eta is self.eta.state.params:  # as it is when eager, and this way is twice as fast
+            self.eta.synced()
+            return (module.term(INTRINSIC, seen),)
         return (call(module.term, eta, INTRINSIC, seen),)
 
     def intrinsic_reward(self, rollout: Rollout) -> Tensor:

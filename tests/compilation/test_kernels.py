@@ -28,12 +28,12 @@ def test_a_product_of_any_shape_and_layout_is_torchs(agents, rows, inner, column
     torch.testing.assert_close(kernels.product(left, right), left @ right)
 
 
-@pytest.mark.parametrize("writes", [False, True])
-def test_a_compiled_view_of_a_narrow_product_is_the_eager_one(writes):
+@pytest.mark.parametrize("use", ["view", "write", "strides"])
+def test_a_compiled_view_of_a_narrow_product_is_the_eager_one(use):
     def head(x, weight, bias):
         out = torch.nn.functional.linear(x.tanh(), weight, bias)
-        flat = out.view(-1)
-        if writes:
+        flat = out.as_strided((200, 3), (2, 1)) if use == "strides" else out.view(-1)
+        if use == "write":
             flat.mul_(2)
         return out, flat + 1
 

@@ -52,7 +52,7 @@ def test_each_member_is_the_same_seed_trained_alone(name, tmp_path, monkeypatch)
         assert metrics(ours.path)[0] == pytest.approx(metrics(theirs.path)[0], 1e-5, 1e-8)
         sizes = [(run.path / "checkpoint.pt").stat().st_size for run in (ours, theirs)]
         assert sizes[0] < 1.03 * sizes[1]
-    assert any(batched.program.name not in ("policy", "task_step") for batched in calls)
+    assert any(batched.program.name not in ("policy", "task_step", "scores") for batched in calls)
 
 
 @pytest.mark.parametrize("width", [1, 3])
