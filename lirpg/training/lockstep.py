@@ -58,6 +58,8 @@ class Lockstep:
             for member in alive.values():
                 member.gr_context = contextvars.copy_context()
         gc.freeze()  # or each collection would walk all of torch's objects, and every member's
+        young, *older = gc.get_threshold()
+        gc.set_threshold(young * self.width, *older)  # each member's own allowance of new objects
         try:
             while alive:
                 torch.set_flush_denormal(False)
@@ -73,6 +75,7 @@ class Lockstep:
                     continue
             raise
         finally:
+            gc.set_threshold(young, *older)
             gc.unfreeze()
             torch.set_flush_denormal(False)
 
