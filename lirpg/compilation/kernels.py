@@ -90,7 +90,7 @@ class Faster(nn.Module):
 
     def __init__(self, graph: GraphModule) -> None:
         super().__init__()
-        self.graph = graph
+        self.traced = graph  # torch.export keeps the name "graph" for itself
 
     def forward(self, *tensors: Tensor) -> list[Tensor]:
-        return [result.contiguous() for result in _Substituting(self.graph).run(*tensors)]
+        return [result.contiguous() for result in _Substituting(self.traced).run(*tensors)]

@@ -35,7 +35,7 @@ def test_a_compiled_view_of_a_narrow_product_is_the_eager_one(use):
         flat = out.as_strided((200, 3), (2, 1)) if use == "strides" else out.view(-1)
         if use == "write":
             flat.mul_(2)
-        return out, flat + 1
+        return out + out.new_tensor([1.0, 2.0]), flat + 1
 
     arguments = torch.randn(256, 32), torch.randn(2, 32), torch.randn(2)
     program = Program(head)
