@@ -65,8 +65,8 @@ def meta_gradient_error(learner: Trainer, rollout: Any, directions: int = 3) -> 
     objective, held = learner.meta_objective(rollout), _Held()
     eta = learner.models["eta"].state.params
     noise = torch.randn(directions, len(eta), generator=torch.Generator().manual_seed(0)).to(eta)
-    # A bias that is still 0 puts a ReLU right on its kink, wherever an image is blank.
-    eta = torch.where(eta == 0, 1e-3 * noise[-1], eta)
+    # A bias that is still near 0 puts a ReLU on its kink, wherever an image is blank.
+    eta = eta + 1e-3 * noise[-1]
 
     def loss(at: Tensor) -> tuple[Tensor, Tensor]:
         held.next = 0

@@ -85,6 +85,5 @@ def test_weights_that_wait_for_a_payment_are_explained():
 
 
 def test_a_relu_on_its_kink_is_no_wrong_gradient():
-    """η has not yet stepped, so its biases are 0, and most of MinAtar's screen is blank."""
-    settings = {"env.id": "MinAtar/Breakout-v1", "algo": "a2c", "meta.unroll": 2}
-    assert (report := check(tiny(LIRPG, settings))).ok, str(report)
+    """η has barely moved, so its biases are near 0, and most of MinAtar's screen is blank."""
+    assert (report := check(lirpg.load_config("a2c/minatar", {"compile": False}))).ok, str(report)
