@@ -26,7 +26,7 @@ class RunError(RuntimeError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped a run. The command line exits 128 plus the signal's number.
+    """A signal stopped a run. The command line then ends by that signal.
 
     It is a KeyboardInterrupt so that `except Exception` in a loop over runs lets it through.
     """

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from lirpg import __version__, streams
 from lirpg.errors import Interrupted, RunError, UsageError, notify
+from lirpg.exiting import die_by
 
 COMMANDS = (
     "train",
@@ -79,4 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt as error:
         notify(str(error) or "interrupted")
-        return 128 + (error.signal_number if isinstance(error, Interrupted) else 2)
+        number = error.signal_number if isinstance(error, Interrupted) else 2
+    if arguments is None:  # the process is the command's own, and not that of a script
+        die_by(number)
+    return 128 + number

@@ -166,7 +166,8 @@ def test_a_search_with_no_cap_runs_until_it_is_stopped(write_sweep, start, sweep
     process = start(file, "--out=out")
     wait_for(lambda: len(summaries()) > 2)
     process.send_signal(signal.SIGINT)
-    assert "Best final_return" in process.communicate()[0] and process.returncode == 130
+    assert "Best final_return" in process.communicate()[0]
+    assert process.returncode == -signal.SIGINT
     assert sweep(file, "--out=out", "--dry-run")[1].count("finished") >= 2
     assert "2 already finished" in sweep(file, "--out=out", "--count=2")[2]
 

@@ -78,18 +78,16 @@ def hang_up(group, number):
 
 
 @pytest.mark.parametrize(
-    ("send", "number", "exit_status"),
+    ("send", "number"),
     [
-        (os.killpg, signal.SIGINT, 130),
-        (os.kill, signal.SIGTERM, 143),
-        (os.kill, 9, -9),
-        (hang_up, signal.SIGHUP, 129),
+        (os.killpg, signal.SIGINT),
+        (os.kill, signal.SIGTERM),
+        (os.kill, 9),
+        (hang_up, signal.SIGHUP),
     ],
     ids=["ctrl-c", "terminated", "orphaned", "hung-up"],
 )
-def test_workers_checkpoint_when_the_sweep_is_stopped(
-    write_sweep, start, wait_for, send, number, exit_status
-):
+def test_workers_checkpoint_when_the_sweep_is_stopped(write_sweep, start, wait_for, send, number):
     file = write_sweep(moody("a", "b", "c") | {"total_steps": {"value": 100_000}})
     for name in "ab":
         Path(f"{name}.slow").touch()
@@ -98,7 +96,7 @@ def test_workers_checkpoint_when_the_sweep_is_stopped(
     sweep.stdout.close()  # as when `tee` goes first
     sweep.stderr.close()
     send(sweep.pid, number)
-    assert sweep.wait(60) == exit_status
+    assert sweep.wait(60) == -number
     wait_for(lambda: all(status(run) != "running" for run in runs().values()), 30)
     assert {name: status(run) for name, run in runs().items()} == dict.fromkeys("ab", "interrupted")
 

@@ -80,7 +80,7 @@ def test_a_signal_saves_and_exits_non_zero(number, tmp_path):
     assert_same_run(tmp_path / "a", lirpg.train(tiny(settings, run_dir=tmp_path / "b")).path)
 
 
-def test_sigterm_to_the_command_gives_143_and_a_second_writer_is_refused(tmp_path):
+def test_sigterm_saves_and_ends_the_command_and_a_second_writer_is_refused(tmp_path):
     options = flags({"total_steps": 10**9, "run_dir": tmp_path, "env.subprocess": True})
     command = [sys.executable, "-m", "lirpg", "train", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -91,7 +91,7 @@ def test_sigterm_to_the_command_gives_143_and_a_second_writer_is_refused(tmp_pat
         finally:
             process.terminate()
         assert "SIGTERM" in process.stderr.read()
-    assert process.returncode == 143
+    assert process.returncode == -signal.SIGTERM
     assert (tmp_path / "checkpoint.pt").exists()
 
 

@@ -95,7 +95,7 @@ def test_a_terminal_that_vanishes_leaves_a_saved_run(tmp_path):
             seen += os.read(ours, 4096)
         os.close(ours)
         os.killpg(process.pid, signal.SIGHUP)
-        assert process.wait(60) == 129
+        assert process.wait(60) == -signal.SIGHUP
     status, steps = state(tmp_path)
     assert status == "interrupted" and steps == RunFolder(tmp_path).read_summary()["steps"] > 0
 
@@ -107,6 +107,6 @@ def test_a_second_ctrl_c_ends_an_environment_that_hangs(tmp_path):
         os.killpg(process.pid, signal.SIGINT)
         time.sleep(0.5)
         os.killpg(process.pid, signal.SIGINT)
-        assert process.wait(60) == 130
+        assert process.wait(60) == -signal.SIGINT
         with pytest.raises(ProcessLookupError):
             os.killpg(process.pid, 0)
