@@ -11,7 +11,7 @@ import numpy as np
 
 from lirpg import seeding
 from lirpg.config.schema import Env
-from lirpg.envs.info import at_episode_end, number
+from lirpg.envs.info import Seen, asked, at_episode_end, number
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, describe, notify
 from lirpg.tasks.base import Family
@@ -110,7 +110,7 @@ class Adapter(gym.Wrapper):
         self._watching = bool(readers or settings.log or settings.reward_from)
         self._family = isinstance(getattr(env.unwrapped, "task", None), Family)
         self._numbers: list[float] = []
-        self._keys: set[str] = set()
+        self._keys = Seen(asked(settings, self._readers))
         self._ended: dict[str, float] = {}  # the last episode's metrics, which the reset passes on
         self._obs = np.zeros(spaces.obs.shape, spaces.obs_dtype)
 
@@ -132,7 +132,7 @@ class Adapter(gym.Wrapper):
         except RunError as error:
             return self._obs, self._fault(error)
         self._lives = info.get("lives")
-        self._keys.update(info if self._watching else ())
+        self._keys.note(info)
         ended, self._ended = self._ended, {}
         return self._obs, {"ended": tuple(ended.items())} if ended else {}
 
@@ -149,7 +149,7 @@ class Adapter(gym.Wrapper):
             self._obs = guarded_encode(self.spaces, self.settings.id, obs)
             news: dict[str, Any] = {}
             if self._watching:
-                self._keys.update(info)
+                self._keys.note(info)
                 self._numbers += [number(info, *reader) for reader in self._readers.items()]
             if terminated or truncated:
                 self._ended = at_episode_end(info or {}, self.settings.log)

@@ -10,6 +10,8 @@ import numpy as np
 
 from lirpg.config import Config
 from lirpg.config.rewards import Kind
+from lirpg.config.schema import Env
+from lirpg.envs.dotted import lookup, names
 from lirpg.errors import RunError, notify, suggest
 
 SUCCESS = "is_success"
@@ -18,7 +20,9 @@ _PATIENCE = 5000  # steps, after which a key that has never come is taken to be 
 
 def number(info: Mapping[str, Any], key: str, reader: str) -> float:
     """`info[key]`, or 0 on a step that lacks it. `reader` is the config key that asks for it."""
-    value = info.get(key, 0.0)
+    value = info[key] if key in info else lookup(info, key)
+    if value is None and key not in info:
+        return 0.0
     try:
         found = float(value if isinstance(value, float) else np.asarray(value).item())
     except (TypeError, ValueError):
@@ -41,6 +45,24 @@ def at_episode_end(info: Mapping[str, Any], keys: Iterable[str]) -> dict[str, fl
     return found
 
 
+def asked(env: Env, readers: Mapping[str, str]) -> dict[str, str]:
+    """Every key that a run reads, with the config key that asks for it."""
+    objective = {env.reward_from: "env.reward_from"} if env.reward_from else {}
+    return dict.fromkeys(env.log, "env.log") | dict(readers) | objective
+
+
+class Seen(set[str]):
+    """The keys that have come, with those of the dotted keys in `wanted`."""
+
+    def __init__(self, wanted: Iterable[str] = ()) -> None:
+        self.dotted = [key for key in wanted if "." in key]
+
+    def note(self, info: Mapping[str, Any]) -> None:
+        self.update(names(info, self.dotted) if self.dotted else info)
+        if self.dotted:
+            self.dotted = [key for key in self.dotted if key not in self]
+
+
 class RewardFromInfo(gym.Wrapper):
     def __init__(self, env: gym.Env, key: str) -> None:
         super().__init__(env)
@@ -56,9 +78,7 @@ class Awaited:
 
     def __init__(self, config: Config, readers: Mapping[str, str]) -> None:
         env, self.config = config.env, config
-        asked = dict.fromkeys(env.log, "env.log") | dict(readers)
-        asked |= {env.reward_from: "env.reward_from"} if env.reward_from else {}
-        self.missing = {key: reader for key, reader in asked.items() if key not in env.rare_info}
+        self.missing = {k: by for k, by in asked(env, readers).items() if k not in env.rare_info}
         self.seen: set[str] = set()
 
     def check(self, seen: Iterable[str], steps: int, episodes: int) -> None:

@@ -20,7 +20,7 @@ from lirpg.envs.rollout import tensor
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError
 from lirpg.networks.layers import width
-from lirpg.tasks.base import Family, Task
+from lirpg.tasks.base import Family, Task, flattened
 from lirpg.tasks.env import TaskEnv
 
 Carry = tuple[Tensor, Tensor]  # the states, and each episode's age
@@ -93,6 +93,7 @@ class TensorCollector(BaseCollector):
             task.restart(after, for_reset) if isinstance(task, Family) else task.reset(for_reset)
         )
         carry = torch.where(over[:, None], fresh, after), (age + 1) * ~over
+        info = flattened(info, reward.ndim)
         self.keys = list(info)
         # In one tensor, since each result of a compiled function has a cost of its own.
         numbers = [x.to(obs) for x in (reward, terminated, truncated, *info.values())]

@@ -14,11 +14,11 @@ from lirpg import seeding
 from lirpg.config import Config
 from lirpg.envs.adapter import closed_after, guarded_encode, guarded_step
 from lirpg.envs.factory import make
-from lirpg.envs.info import SUCCESS, number
+from lirpg.envs.info import SUCCESS, Seen, asked, number
 from lirpg.envs.rollout import tensor
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, describe
-from lirpg.tasks.base import Family, Task
+from lirpg.tasks.base import Family, Task, flattened
 from lirpg.tasks.env import TaskEnv
 
 _PLAIN_WRAPPERS = gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing
@@ -56,7 +56,7 @@ class TensorWorld:
         state, reward, terminated, info = task.step(state, action, noise[:, :split])
         done, again = terminated | (clock >= self.limit), noise[:, split:]
         fresh = task.restart(state, again) if isinstance(task, Family) else task.reset(again)
-        self.seen.update(info)
+        self.seen.update(info := flattened(info, reward.ndim))
         kept = {key: info.get(key, 0 * reward).to(state.dtype) for key in self.keys}
         following = torch.where(done[:, None], fresh, state)
         return Moved(following, self.observe(state), reward.to(state.dtype), terminated, done, kept)
@@ -80,7 +80,7 @@ class GymWorld:
         self.config, self.spaces, self.keys, self.name = config, spaces, keys, config.env.id
         self.envs: list[gym.Env] = []
         self.lives: list[dict[str, Any]] = []
-        self.seen: set[str] = set()
+        self.seen = Seen(asked(config.env, keys))
         self.opened = ExitStack()
 
     def begin(self, slots: np.ndarray, rng: np.random.Generator) -> Tensor:
@@ -114,7 +114,7 @@ class GymWorld:
         obs, done = guarded_encode(self.spaces, self.name, obs), terminated or truncated
         life["actions"] += action.astype(self.spaces.action_dtype).tobytes()
         life["sum"] = zlib.crc32(obs.tobytes() + np.float64(reward).tobytes(), life["sum"])
-        self.seen.update(info)
+        self.seen.note(info)
         numbers = [number(info, *reader) for reader in self.keys.items()]
         state = self._reset(slot) if done and not last else obs
         return state, obs, reward, terminated, done, *numbers

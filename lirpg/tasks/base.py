@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -56,6 +57,15 @@ class Family(Task):
 
     def reset(self, noise: Tensor) -> Tensor:
         return self.new_task(noise)
+
+
+def flattened(info: Any, axes: int, prefix: str = "") -> dict[str, Tensor]:
+    """A task's `info` under dotted keys, so that each tensor has only the `axes` of the batch."""
+    flat = {}
+    for name, part in info.items() if isinstance(info, dict) else enumerate(info.unbind(axes)):
+        whole = isinstance(part, Tensor) and part.ndim <= axes
+        flat |= {f"{prefix}{name}": part} if whole else flattened(part, axes, f"{prefix}{name}.")
+    return flat
 
 
 def box(*high: float) -> gym.spaces.Box:

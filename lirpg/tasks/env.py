@@ -8,7 +8,7 @@ import torch
 from gymnasium.envs.registration import load_env_creator
 
 from lirpg.errors import UsageError
-from lirpg.tasks.base import Family, Task
+from lirpg.tasks.base import Family, Task, flattened
 
 
 class TaskEnv(gym.Env):
@@ -52,7 +52,7 @@ class TaskEnv(gym.Env):
         self.state, reward, terminated, info = self.task.step(
             self._started(), torch.as_tensor(action), self._noise(self.task.step_noise)
         )
-        scalars = {key: value.tolist() for key, value in info.items()}
+        scalars = {key: value.tolist() for key, value in flattened(info, 0).items()}
         return self._observe(self.state), float(reward), bool(terminated), False, scalars
 
     def render(self) -> Any:
