@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lirpg.errors import UsageError
-from lirpg.reports import monitor
 from lirpg.reports.compact import is_compact, salvage
 from lirpg.reports.records import Record, read_folder
 
@@ -26,17 +25,21 @@ def find_runs(paths: Iterable[Path], metrics: Sequence[str] = ()) -> tuple[list[
                 problems.append(f"cannot read {place.filename}: {place.strerror}.")
             elif place.is_dir():
                 records.append(read_folder(place, configs, metrics))
-            elif place.name.endswith(monitor.SUFFIX):
+            elif place.suffix.lower() == ".csv":
                 monitors.append(place)
             else:
                 records += salvage(place, problems)
         except UsageError as error:
             problems.append(str(error))
-    others, notes = monitor.read_monitors(monitors, {record.task for record in records})
+    others, notes = list[Record](), list[str]()
+    if monitors:  # a report with no monitor file need not wait for pandas
+        from lirpg.reports.monitor import read_monitors
+
+        others, notes = read_monitors(monitors, {record.task for record in records})
     warnings = [f"Left out: {problem}" for problem in problems] + notes
     if not records + others:
-        reason = warnings[0].removeprefix("Left out: ") if warnings else "the file is empty."
-        raise UsageError(f"no run could be read: {reason}")
+        reason = next((w for w in warnings if w.startswith("Left out: ")), "the file is empty.")
+        raise UsageError(f"no run could be read: {reason.removeprefix('Left out: ')}")
     unique: dict[str, Record] = {}
     for record in records + others:
         first = unique.setdefault(record.fingerprint, record)
@@ -64,7 +67,8 @@ def _walk(path: Path, visited: set[Path], named: bool = False) -> Iterator[Path 
         if not path.exists() or (real := path.resolve()) in visited:
             return
         if not path.is_dir():
-            if named or is_compact(path) or (path.name.endswith(monitor.SUFFIX) and path.is_file()):
+            is_monitor = path.name.lower().endswith("monitor.csv") and path.is_file()
+            if named or is_monitor or is_compact(path):
                 visited.add(real)
                 yield path
             return

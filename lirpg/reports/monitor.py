@@ -1,92 +1,165 @@
 """Stable-Baselines3's monitor files, as runs of a method of their own."""
 
-import io
-import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
 from lirpg.errors import UsageError, describe
-from lirpg.reports.logs import whole_lines
+from lirpg.reports import monitor_names as names
+from lirpg.reports.monitor_file import Log, read_logs
 from lirpg.reports.records import SB3, UNREADABLE, WINDOW, Record, learning_curve, make_record
 
-SUFFIX = "monitor.csv"
-_SEED = re.compile(r"(?:(?<![a-z])(?:seed|run|s)[-_= ]?|(?<![a-z0-9.=]))([0-9]+)$", re.IGNORECASE)
+_ATARI = re.compile(r"(?!.*-ram)(?:ALE/|\w+(?:NoFrameskip|Deterministic)-v)")
+_FRAME_SKIP = 4  # of AtariWrapper, which `make_atari_env` puts around the monitor
+_START_UP = 60.0  # seconds, for a log that has no episode to say when stepping began
 
 
 def read_monitors(files: Iterable[Path], tasks: Collection[str]) -> tuple[list[Record], list[str]]:
     """Runs and warnings. `tasks` are those of the other runs, for files that name none."""
-    runs = defaultdict(list)
+    logs, notes = [], list[str]()
     for file in files:
-        # A vector environment numbers its copies: 0.monitor.csv, 1.monitor.csv and so on.
-        name = file.name.removesuffix(SUFFIX).rstrip("._-")
-        runs[file.parent / ("" if name.isdigit() else name)].append(file)
-    records, methods, warnings = [], [], []
-    for place, copies in runs.items():
         try:
-            record = _read(copies)
-            named = record.config["env"]["id"] != "None"
-            task = record.config["env"]["id"] if named else _guess_task(place, tasks)
+            logs += read_logs(file, notes)
         except UNREADABLE as error:
             why = str(error) if isinstance(error, UsageError) else describe(error)
-            warnings.append(f"Left out: cannot read {', '.join(map(str, copies))} ({why}).")
-            continue
-        if not named:
-            warnings.append(f"{record.source} names no task, and was taken to be on {task}.")
-        seed, method = _seed_and_method(place, task)
-        record.config |= {"seed": seed, "env": {"id": task}}
-        methods.append(method)
-        records.append(record)
+            notes.append(f"Left out: cannot read {file} ({why}).")
+    named = {log.task for log in logs if log.task}
+    by_place = defaultdict(list)
+    for log in _of_training(logs, notes):
+        if task := log.task or _guess_task(log, tasks, named, notes):
+            by_place[names.place_of_copies(log.file), task].append(log)
+    runs = [
+        (place, task, copies)
+        for (common, task), candidates in by_place.items()
+        for place, copies in _runs(common, candidates, notes)
+    ]
+    shared = _shared(place for place, _, _ in runs)
+    paths = [names.seed_and_method(place, task, shared) for place, task, _ in runs]
     # What all the paths share says nothing, and would tie an export to one machine.
-    shared = len(Path(os.path.commonpath([str(path.parent) for path in methods] or ["/"])).parts)
-    for record, path in zip(records, methods, strict=True):
-        record.config["monitor"] = "/".join(path.parts[shared:])
-    return records, warnings
+    shared = _shared(method.parent for _, method, _ in paths)
+    records, numbered = [], defaultdict(list)
+    for (place, task, copies), (seed, method, bare) in zip(runs, paths, strict=True):
+        config = {"algo": SB3, "env": {"id": task}, "seed": seed}
+        records.append(
+            _record(copies, config | {"monitor": "/".join(method.parts[shared:])}, notes)
+        )
+        if bare and place == names.place_of(copies[0].file) and names.own_name(copies[0].file):
+            numbered[method, task].append(copies[0])
+    notes += [
+        f"{_listed(together)} began together, and were taken to be seeds. If they are copies of "
+        "one run's environment, number them as in env0.monitor.csv."
+        for seeds in numbered.values()
+        for together in _begun_together([log for log in seeds if log.start])
+        if len(together) > 1
+    ]
+    return records, list(dict.fromkeys(notes))
 
 
-def _read(copies: list[Path]) -> Record:
-    import pandas as pd  # a report with no monitor file need not wait for it
-
-    tables = []
-    for file in copies:
-        first, *lines = whole_lines(file)
-        header = dict(json.loads(first.removeprefix("#")))
-        table = pd.read_csv(io.StringIO("\n".join(lines)), dtype={"r": float, "l": int, "t": float})
-        tables.append(table.assign(t=table["t"] + header["t_start"]))
-    episodes = pd.concat(tables).sort_values("t", kind="stable")
-    ends, returns = episodes["l"].cumsum().to_numpy(), episodes["r"].to_numpy()
-    steps = int(ends.max(initial=0))
-    config = {"algo": SB3, "env": {"id": str(header.get("env_id"))}}
-    facts = {"status": "finished", "steps": steps, "config": config}
-    record = make_record(facts | {"final_return": _last_mean(returns)}, str(copies[0]))
-    record.curve = learning_curve(ends, returns, steps)
-    if "is_success" in episodes:
-        successes = episodes["is_success"].to_numpy(float)
-        record.metrics["success_rate"] = learning_curve(ends, successes, steps)
-    return record
+def _shared(paths: Iterable[Path]) -> int:
+    return len(Path(os.path.commonpath(list(paths) or ["/"])).parts)
 
 
-def _last_mean(returns: np.ndarray) -> float | None:
-    return float(returns[-WINDOW:].mean()) if len(returns) else None
+def _listed(logs: list[Log]) -> str:
+    more = f" and {len(logs) - 2:,} more" if len(logs) > 2 else ""
+    return (", " if more else " and ").join(log.source for log in logs[:2]) + more
 
 
-def _guess_task(place: Path, tasks: Collection[str]) -> str:
-    candidates = [task for task in tasks if task in str(place)] or [*tasks] or ["an unnamed task"]
+def _of_training(logs: list[Log], notes: list[str]) -> list[Log]:
+    """Without the logs of evaluations, wherever there is a log of training to take instead."""
+    trained = [log for log in logs if not names.evaluated(log.file)]
+    folders = {folder for log in trained for folder in Path(os.path.abspath(log.file)).parents}
+    # The one environment of an EvalCallback is often given the folder of the numbered copies.
+    numbered = defaultdict(set)
+    for log in trained:
+        if (place := names.place_of_copies(log.file)) != names.place_of(log.file):
+            numbered[place].add(log.task)
+    kept, evaluations = [], []
+    for log in logs:
+        tasks = set() if names.own_name(log.file) else numbered[names.place_of(log.file)]
+        beside = tasks and (not log.task or tasks & {log.task, None})
+        (evaluations if beside or names.evaluated(log.file) in folders else kept).append(log)
+    if evaluations:
+        notes.append(
+            f"Left out: {_listed(evaluations)}, taken to log evaluation and not training. "
+            "To count such a file, give it a name of its own without the word eval."
+        )
+    return kept
+
+
+def _guess_task(log: Log, ours: Collection[str], theirs: set[str], notes: list[str]) -> str | None:
+    in_path = [task for task in {*ours, *theirs} if task in str(log.file)]
+    candidates = in_path or [*ours] or ([*theirs] if len(theirs) == 1 else ["an unnamed task"])
     if len(candidates) > 1:
-        raise UsageError("it names no task; put the task's id in the name of its folder")
+        notes.append(
+            f"Left out: {log.source} names no task. Put the task's id in its folder's name."
+        )
+        return None
+    notes.append(f"{log.source} names no task, and was taken to be on {candidates[0]}.")
     return candidates[0]
 
 
-def _seed_and_method(place: Path, task: str) -> tuple[int, Path]:
-    """The last number in a path is the seed. The rest, without the task, tells methods apart."""
-    path = Path(os.path.abspath(place)).as_posix().replace(task, "")
-    parts, seed = path.replace(task.replace("/", "-"), "").split("/"), 0
-    for index in (-1, -2):  # the run's own name, or that of the folder above it
-        if found := _SEED.search(parts[index]):
-            seed, parts[index] = int(found[1]), parts[index][: found.start()]
-            break
-    return seed, Path("/", *(part.strip("._- ") for part in parts))
+def _runs(common: Path, logs: list[Log], notes: list[str]) -> Iterator[tuple[Path, list[Log]]]:
+    """Files whose names differ only in a copy's number, as runs, each with its place."""
+    runs = [logs]
+    if all(log.start is not None for log in logs):
+        runs = _begun_together(logs)
+    elif len(logs) > 1:
+        notes.append(
+            f"{_listed(logs)} do not all say when they began, and were taken to be copies of one "
+            "run's environment. If they are seeds, name them as in seed0.monitor.csv."
+        )
+    for copies in runs:
+        first = min(copies, key=lambda log: (len(log.file.name), log.file))
+        yield common if len(runs) == 1 else names.place_of(first.file), copies
+
+
+def _begun_together(logs: list[Log]) -> list[list[Log]]:
+    """A vector environment makes all of its copies before any of them ends an episode."""
+    runs: list[list[Log]] = []
+    stepping = -float("inf")
+    for log in sorted(logs, key=lambda log: log.start or 0):
+        start = log.start or 0
+        first_end = start + next(iter(log.episodes["t"]), _START_UP)
+        if start > stepping:
+            runs.append([])
+            stepping = first_end
+        runs[-1].append(log)
+        stepping = min(stepping, first_end)
+    return runs
+
+
+def _record(copies: list[Log], config: dict, notes: list[str]) -> Record:
+    episodes = _by_time(copies)
+    ends, returns = episodes["l"].cumsum().to_numpy(int), episodes["r"].to_numpy(float)
+    if _ATARI.match(task := copies[0].task or ""):
+        ends = ends // _FRAME_SKIP
+        notes.append(
+            f"The monitor files of {task} were assumed to count frames, {_FRAME_SKIP} to a step, "
+            "as they do under Stable-Baselines3's Atari wrapper."
+        )
+    steps = int(ends.max(initial=0))
+    score = float(returns[-WINDOW:].mean()) if len(returns) else None
+    facts = {"status": "finished", "steps": steps, "config": config, "final_return": score}
+    record = make_record(facts, min(log.source for log in copies))
+    record.curve = learning_curve(ends, returns, steps)
+    if "success" in episodes:
+        known = episodes["success"].notna().to_numpy()
+        successes = episodes["success"].to_numpy(float)[known]
+        record.metrics["success_rate"] = learning_curve(ends[known], successes, steps)
+    return record
+
+
+def _by_time(copies: list[Log]) -> pd.DataFrame:
+    """A clock that started again goes on from the latest time that any copy had reached."""
+    episodes = pd.concat([log.episodes for log in copies], ignore_index=True)
+    if any(log.start is None for log in copies):  # so the parts are in the order of the file
+        episodes["start"] = episodes["part"] * episodes["t"].sum()
+    lengths = episodes.groupby(["part", "restarted"])["t"].max()
+    before = (lengths.groupby("part").cumsum() - lengths).rename("before")
+    episodes = episodes.join(before, on=["part", "restarted"])
+    clock = episodes["start"] + episodes["before"] + episodes["t"]
+    return episodes.iloc[clock.to_numpy().argsort(kind="stable")]
