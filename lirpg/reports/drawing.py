@@ -20,6 +20,7 @@ from lirpg.reports.tables import Table, printable
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without the faint yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
 FORMATS = ("png", "pdf")
+_OVERHANG = 0.08  # inches, by which a panel's title may be longer than the panel
 
 _STYLE: dict[str, Any] = {
     "font.size": 8,
@@ -99,6 +100,12 @@ def _fix_layout(figure: Figure) -> None:
     ConstrainedLayoutEngine().execute(figure)
     with style.context({"figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
+    for axes in figure.axes:
+        # The layout leaves no room along a title or a label, so a long one would meet the next.
+        for text, side in ((axes.title, "width"), (axes.yaxis.label, "height")):
+            room = getattr(axes.bbox, side) + _OVERHANG * figure.dpi
+            if (needed := getattr(text.get_window_extent(), side)) > room:
+                text.set_fontsize(text.get_fontproperties().get_size() * room / needed)
 
 
 def label(text: str, width: int) -> str:
@@ -111,7 +118,7 @@ def label(text: str, width: int) -> str:
     return "\n".join(lines if len(lines) <= 4 else [*lines[:2], "…", lines[-1]])
 
 
-def steps_axis(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+def steps_axis(axes: Axes, intervals: int = 5) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(intervals, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlim(left=0)

@@ -16,14 +16,15 @@ from lirpg.reports.drawing import COLOURS, Look, label, steps_axis
 
 MOST_PANELS = 30
 WIDTH = 7.0  # inches
+_DASHES = {"-": None, "--": "///", ":": "...", "-.": "xxx"}  # and the hatching that stands for each
 
 Styles = Mapping[str, Mapping[str, Any]]  # a line's colour and dashes by name, in legend order
 Stack = tuple[np.ndarray, Mapping[str, np.ndarray]]  # steps, and each layer's height by name
 
 
 def style(index: int) -> dict[str, Any]:
-    dashed = index // len(COLOURS) % 2
-    return {"color": COLOURS[index % len(COLOURS)], "linestyle": "--" if dashed else "-"}
+    dashes = list(_DASHES)[index // len(COLOURS) % len(_DASHES)]
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dashes}
 
 
 def columns_for(panels: int, look: Look) -> int:
@@ -35,11 +36,14 @@ def grid(figure: Figure, titles: Sequence[str], columns: int) -> list[Axes]:
     panels = figure.subplots(math.ceil(len(titles) / columns), columns, squeeze=False).flatten()
     for spare in panels[len(titles) :]:
         spare.remove()
-    letters = max(20, int(figure.get_figwidth() * 11) // columns)
     for axes, title in zip(panels, titles, strict=False):
         # A fixed height spares matplotlib the slow search for one.
-        axes.set_title(label(title, letters), y=1.0)
+        axes.set_title(_title(title, figure.get_figwidth(), columns), y=1.0)
     return list(panels[: len(titles)])
+
+
+def _title(text: str, width: float, columns: int) -> str:
+    return label(text, max(20, int(width * 11) // columns))
 
 
 def lines_figure(
@@ -60,14 +64,14 @@ def lines_figure(
             axes.fill_between(steps, low, high, color=styles[name]["color"], alpha=0.15, lw=0)
         if zero:
             axes.axhline(0, color="grey", linestyle=":", linewidth=1)
-        steps_axis(axes)
+        steps_axis(axes, _intervals(axes))
     return figure
 
 
 def stacks_figure(panels: Mapping[str, Stack], styles: Styles, quantity: str, look: Look) -> Figure:
     """Layers that add up to 1."""
     fills: Styles = {
-        name: {"facecolor": line["color"], "hatch": "///" if line["linestyle"] == "--" else None}
+        name: {"facecolor": line["color"], "hatch": _DASHES[line["linestyle"]]}
         | {"edgecolor": "white", "linewidth": 0}
         for name, line in styles.items()
     }
@@ -81,8 +85,14 @@ def stacks_figure(panels: Mapping[str, Stack], styles: Styles, quantity: str, lo
             floor = floor + height
         axes.set(xlim=(0, max(1, steps[-1])), ylim=(0, 1))
         axes.grid(False)
-        steps_axis(axes)
+        steps_axis(axes, _intervals(axes))
     return figure
+
+
+def _intervals(axes: Axes) -> int:
+    """As many as leave room for numbers like 1.25M."""
+    panel: Any = axes
+    return max(2, min(5, int(panel.figure.get_figwidth() / panel.get_gridspec().ncols / 0.55)))
 
 
 def _over_steps(
@@ -102,6 +112,7 @@ def _over_steps(
         per_row = max(1, len(names))
     legend_lines = math.ceil(sum(name.count("\n") + 1 for name in names) / per_row)
     panel_height = min({1: 2.8, 2: 2.3}.get(columns, 1.9), 0.7 * width)
+    panel_height += 0.16 * max(_title(title, width, columns).count("\n") for title in titles)
     height = panel_height * math.ceil(len(titles) / columns) + 0.17 * legend_lines + 0.15
     figure = look.figure(width, height)
     panels = grid(figure, titles, columns)

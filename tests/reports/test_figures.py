@@ -1,10 +1,19 @@
+from itertools import combinations
+
 import pytest
 
 from lirpg.cli import main
 from lirpg.config import flatten, load_config
-from lirpg.reports.drawing import Look
+from lirpg.reports.drawing import Look, render
 from lirpg.reports.report_figures import report_plots
-from tests.reports.synthetic import LIRPG, comparison_of, read_csv, write_run, write_seeds
+from tests.reports.synthetic import (
+    LIRPG,
+    comparison_of,
+    read_csv,
+    with_terms,
+    write_run,
+    write_seeds,
+)
 
 
 def test_a_renamed_method_keeps_its_colour(tmp_path):
@@ -40,6 +49,25 @@ def test_a_changed_preset_does_not_pass_for_the_preset(tmp_path):
         write_run(tmp_path, settings=flatten(config.model_dump()))
     changed, *others = sorted(comparison_of(tmp_path).methods)
     assert changed.startswith("PPO + LIRPG (") and others == ["paper/mujoco", "paper/mujoco-ppo"]
+
+
+@pytest.mark.parametrize(("methods", "height"), [(3, None), (6, 4.5)])
+def test_no_labels_of_the_shares_collide(tmp_path, methods, height):
+    names = [f"HAND_MOMENTUM_W{n}" for n in range(8)]
+    logs = {f"terms/{name}/share": [0.1, 0.12] for name in names}
+    for n in range(methods):
+        weight = {f"terms.{names[n % 2]}.weight": (n + 1) / 800}
+        write_run(
+            tmp_path, edit=lambda f, w=weight: with_terms(*names)(f) or f.update(w), logs=logs
+        )
+    figure = report_plots(comparison_of(tmp_path), Look(7, height))["shares"].draw()
+    render({"shares": lambda: figure})
+    texts = [*figure.legends[0].get_texts()]
+    for axes in figure.axes:
+        texts += [axes.title, axes.xaxis.label, axes.yaxis.label, *axes.get_xticklabels()[:-1]]
+    boxes = [text.get_window_extent() for text in texts if text.get_text()]
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert all(0 <= box.x0 < box.x1 <= figure.bbox.x1 for box in boxes)
 
 
 def test_size_and_titles(tmp_path):
