@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from lirpg.config import flatten, settings
@@ -12,6 +13,7 @@ from lirpg.reports.family import family, term_names
 from lirpg.reports.records import SB3, Record
 
 _KNOWN = complete({})
+_SCHEDULES = {key for key in _KNOWN if key.endswith(".lr_schedule")}
 
 
 @dataclass
@@ -47,18 +49,19 @@ def group_runs(
     flats = [complete(record.config) for record in records]
     chosen, families = [settings(flat) for flat in flats], [family(flat) for flat in flats]
     warnings = _drop_keys_of_other_versions(chosen, families)
-    warnings += _add_versions(records, chosen)
+    warnings += _add_versions(records, chosen) + _add_plans(records, chosen)
     groups: dict[tuple[str | None, ...], Group] = {}
     for record, task, label, own, kin in zip(records, tasks, labels, chosen, families, strict=True):
         new = Group(task, kin, own, label)
         groups.setdefault((task, label, kin, identity(own)), new).runs.append(record)
     for group in groups.values():
         group.runs.sort(key=lambda run: run.seed)
-        older = [run for run in group.runs if run.code is None]
-        if older and (recorded := {name for run in group.runs for name in _versions(run)}):
+        recorded = {name for run in group.runs for name in _versions(run)}
+        if older := next((run for run in group.runs if recorded - _versions(run).keys()), None):
+            lacking = sorted(name for _, name in recorded - _versions(older).keys())
             warnings.append(
-                f"Assumed the same: {older[0].source} is too old to record the version of "
-                f"{', '.join(sorted(name for _, name in recorded))}, and is pooled with newer runs."
+                f"Assumed the same: {older.source} is too old to record the version of "
+                f"{', '.join(lacking)}, and is pooled with newer runs."
             )
     return list(groups.values()), warnings
 
@@ -107,6 +110,28 @@ def _add_versions(records: Sequence[Record], chosen: list[dict[str, Any]]) -> li
         f"were made ({key} is {' or '.join(sorted(seen[key, name]))}). "
         "Each version is a method of its own."
         for key, name in changed
+    ]
+
+
+def _add_plans(records: Sequence[Record], chosen: list[dict[str, Any]]) -> list[str]:
+    """A rate that decays to `total_steps` took another course if a resume moved that end."""
+    moved = []
+    for run, own in zip(records, chosen, strict=True):
+        if all(v == "constant" for key, v in own.items() if key in _SCHEDULES):
+            continue
+        legs = [leg for leg, then in pairwise(run.legs) if then.step > leg.step] + run.legs[-1:]
+        plans = [
+            f"{leg.total_steps}" + f" until {then.step}" * (then.step < leg.total_steps)
+            for leg, then in pairwise(legs)
+            if leg.total_steps and leg.total_steps != then.total_steps
+        ]
+        if plans:
+            own["first_planned"] = " then ".join(plans)
+            moved.append(run.source)
+    return [
+        f"Different schedules: a resume moved the end of the learning rate's decay in {source}. "
+        "It is kept apart from the runs that were planned at its length."
+        for source in moved
     ]
 
 

@@ -13,7 +13,14 @@ from lirpg.reports.grouping import Group, differing_keys, identity, peers, value
 
 _MOST_KEYS = 3  # beyond this, a name keeps only the keys that it needs
 # A comparison across these is no fair one.
-_NEVER_HIDDEN = ("env.reward_delay", "total_steps", "env.reward_from", "code.", "lender")
+_NEVER_HIDDEN = (
+    "env.reward_delay",
+    "total_steps",
+    "env.reward_from",
+    "code.",
+    "lender",
+    "first_planned",
+)
 
 
 def name_groups(groups: Sequence[Group]) -> None:

@@ -65,6 +65,8 @@ class Leg(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
+    step: int = 0
+    total_steps: int | None = None
     code: dict[str, str] | None = None
 
 

@@ -1,22 +1,23 @@
 """What made a run: its settings, the user's code and a borrowed reward. No torch is imported."""
 
 import hashlib
-import importlib.util
 import json
 import math
 import re
 import sys
 import zipfile
 from collections.abc import Iterator, Mapping
-from importlib.machinery import PathFinder
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from lirpg.config import Config, settings
 from lirpg.config.loading import validate
+from lirpg.config.overrides import generic
 from lirpg.errors import UsageError, describe
 from lirpg.runs.folder import RunFolder
+from lirpg.runs.sources import file_of, users_files
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:(?![\d\\/])\S+")
 
@@ -29,7 +30,7 @@ def references(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     """(dotted key, `module:Name`) for all the code that a config's settings name."""
     if isinstance(value, Config):
         value = settings(value.model_dump())
-    if {"kwargs", "load_from", "key", "reward_from"} & set(key.split(".")):
+    if {"kwargs", "load_from", "key", "reward_from"} & set(generic(key).split(".")):
         return
     if isinstance(value, dict):
         for name, item in value.items():
@@ -46,37 +47,41 @@ def is_local(reference: str) -> bool:
     return reference.startswith("__main__:") or "<" in reference
 
 
-def _sources(module: str) -> list[Path]:
-    """A module's file, or all of a package's, found without running any of them."""
-    origin = getattr(sys.modules.get(module), "__file__", None)
-    if origin is None and module not in sys.modules:
-        top, *rest = module.split(".")
-        spec = importlib.util.find_spec(top)
-        for part in rest:
-            spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
-        origin = spec and spec.origin
-    if not origin:
-        return []
-    path = Path(origin)
-    return sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
-
-
 def code_hashes(config: Config) -> dict[str, str]:
-    """A hash of the source of each module that `config` names, as it is now, by module name.
+    """A hash of each module that `config` names, and of each of the user's that those import.
 
-    Nothing is imported. lirpg's own modules, and those with no readable file, are left out.
+    They are read as they are now, and nothing is imported. A package that is named counts as a
+    whole. lirpg's own modules, and those with no readable file, are left out.
     """
-    hashes = {}
-    for module in sorted({name.partition(":")[0] for _, name in references(config)}):
+    named = {name.partition(":")[0] for _, name in references(config)}
+    sources: dict[str, list[Path]] = {}
+    for module in named:
         try:
-            files = [] if module.partition(".")[0] == "lirpg" else _sources(module)
-            if lines := [line for file in files for line in file.read_bytes().splitlines()]:
-                hashes[module] = _digest(b"\n".join(lines))
+            if file := file_of(module):
+                whole = file.name == "__init__.py"
+                sources[module] = sorted(file.parent.rglob("*.py")) if whole else [file]
         except UsageError:  # from `no_imports_from`
             raise
         except (OSError, ImportError, ValueError):
             continue
+    covered = {file for files in sources.values() for file in files}
+    for module, file in users_files([*named, *_registered(config.env.id)]).items():
+        if file not in covered:  # a package's own name stands for all of its files
+            sources[f"{module}.__init__" if file.name == "__init__.py" else module] = [file]
+    hashes = {}
+    for module, files in sorted(sources.items()):
+        with suppress(OSError):
+            if lines := [line for file in files for line in file.read_bytes().splitlines()]:
+                hashes[module] = _digest(b"\n".join(lines))
     return hashes
+
+
+def _registered(task: str) -> list[str]:
+    """The module of an environment that a script has registered, and a config names by id alone."""
+    spec = getattr(sys.modules.get("gymnasium"), "registry", {}).get(task)
+    entry = getattr(spec, "entry_point", None)
+    module = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
+    return [module] if module else []
 
 
 def lender_id(config: Config) -> str | None:

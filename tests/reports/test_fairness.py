@@ -31,6 +31,11 @@ def warnings(comparison):
             ["PPO (code.nets=aaaaaaa)", "PPO (code.nets=aaaaaaa+bbbbbbb)"],
             "Different code: nets",
         ),
+        (
+            [{"code": OLD}, {"code": OLD | {"blocks": "c"}}],
+            ["PPO"],
+            "record the version of blocks,",
+        ),
         ([{}, {"code": NEW}], ["PPO"], "too old to record the version of nets"),
         (
             [{"lender": name, "settings": BORROWED, "code": {}} for name in "xy"],
