@@ -60,7 +60,7 @@ def read_monitors(files: Iterable[Path], tasks: Collection[str]) -> tuple[list[R
 
 
 def _shared(paths: Iterable[Path]) -> int:
-    return len(Path(os.path.commonpath(list(paths) or ["/"])).parts)
+    return len(Path(os.path.commonpath(list(paths) or [Path("/")])).parts)
 
 
 def _listed(logs: list[Log]) -> str:
@@ -77,7 +77,7 @@ def _of_training(logs: list[Log], notes: list[str]) -> list[Log]:
     for log in trained:
         if (place := names.place_of_copies(log.file)) != names.place_of(log.file):
             numbered[place].add(log.task)
-    kept, evaluations = [], []
+    kept, evaluations = list[Log](), list[Log]()
     for log in logs:
         tasks = set() if names.own_name(log.file) else numbered[names.place_of(log.file)]
         beside = tasks and (not log.task or tasks & {log.task, None})

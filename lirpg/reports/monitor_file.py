@@ -133,7 +133,7 @@ def _as_displayed(cells: pd.DataFrame) -> pd.DataFrame:
     text = text.replace(_SPELLINGS, regex=True)
     fits = {
         marks: text.apply(lambda column, m=marks: column.str.fullmatch(_NUMBER.format(*m)))
-        for marks in (".,", ",.")
+        for marks in ((".", ","), (",", "."))
     }
     point, thousands = best = max(fits, key=lambda marks: fits[marks].to_numpy().sum())
     _refuse(cells, ~fits[best], "a number")
