@@ -19,7 +19,7 @@ from lirpg.config.rewards import EXTRINSIC, INTRINSIC
 from lirpg.envs.adapter import closed_after
 from lirpg.envs.delay import Delay
 from lirpg.envs.factory import make
-from lirpg.envs.info import at_episode_end
+from lirpg.envs.info import at_episode_end, success
 from lirpg.envs.normalizers import Normalizer
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe
@@ -44,7 +44,9 @@ class Episode(NamedTuple):
 
 
 class Agent:
-    def __init__(self, learner: Trainer, folder: RunFolder) -> None:
+    def __init__(self, learner: Trainer, folder: RunFolder, collected: Any = None) -> None:
+        """`collected` is the state of a stored run's collector."""
+        self._collected = collected
         self._learner, self._folder, self._spaces = learner, folder, learner.spaces
         self.config = learner.config
         self.observation_space = learner.spaces.observation_space
@@ -180,29 +182,24 @@ class Agent:
     def outcomes(
         self, episodes: int = 10, video: str | os.PathLike[str] | None = None
     ) -> list[dict[str, float]]:
-        """Of the same episodes, the return and the length, and what the last `info` gave.
+        """Of the same episodes, the return and the length, the success, and `env.log`.
 
         For a run over lifetimes, each is the mean episode of a new life.
         """
         if self.config.lifetime.episodes:
             return [life.mean_episode() for life in self._lives(episodes, video)]
-        return [
-            {"return": total, "episode_length": length} | at_episode_end(info, self.config.env.log)
-            for total, length, info in self._evaluated(episodes, video)
-        ]
-
-    def _evaluated(self, episodes: int, video: Any) -> list[tuple[float, int, Any]]:
         results = []
         with seeding.globals_kept(), videos.recorder(video, self._env) as (env, film):
             for episode in range(episodes):
                 seeding.seed_globals(self.config.seed, self._learner.steps, episode)
                 seed = seeding.integer(self.config.seed, "eval", self._learner.steps, episode)
-                total, length, last = 0.0, 0, dict[str, Any]()
+                total, length, succeeded = 0.0, 0, None
                 for *_, reward, info in playing.play(env, self._learner, seed, rng=None):
-                    total, length, last = total + reward, length + 1, info or {}
+                    total, length, succeeded = total + reward, length + 1, success(info, succeeded)
                     if episode == 0:
                         film()
-                results.append((total, length, last))
+                ended = at_episode_end(info, self.config.env.log, succeeded)
+                results.append({"return": total, "episode_length": length} | ended)
         return results
 
 
@@ -215,4 +212,4 @@ def load(run: str | os.PathLike[str]) -> Agent:
         learner = build(config, Spaces.from_state_dict(saved["spaces"]), lent_terms(config, saved))
     with checkpoint.fitting(folder):
         learner.load_weights(saved["learner"])
-    return Agent(learner, folder)
+    return Agent(learner, folder, saved["collector"])

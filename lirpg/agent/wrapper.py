@@ -1,7 +1,9 @@
 """A learned reward, for other libraries to train on."""
 
 import copy
+import math
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +12,9 @@ import torch
 
 from lirpg.agent.agent import load
 from lirpg.config.rewards import EXTRINSIC
-from lirpg.envs.info import number
+from lirpg.envs.gathering import Wanted, gather
+from lirpg.envs.info import Awaited, Seen, number
+from lirpg.envs.layers import layers
 from lirpg.envs.rollout import Rollout
 from lirpg.errors import UsageError
 
@@ -50,6 +54,14 @@ class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
                     f"the reward of {run} was learned on the {name} {theirs}, and this environment "
                     f"has {getattr(env, name)}. Wrap one like {self._agent.config.env.id}."
                 )
+        config, readers = self._agent.config, self._reward.readers
+        gather(layers(env), Wanted.of(config, readers))
+        this = config.env.model_copy(
+            update={"id": f"this {type(env.unwrapped).__name__}", "num_envs": 1}
+        )
+        self._seen, self._awaited = Seen(readers), Awaited(this, readers, math.inf)
+        self._steady = readers.keys() - self._agent._collected.get("gaps", readers)
+        self._steps = self._episodes = 0
         self._forget()
 
     def _forget(self) -> None:
@@ -60,6 +72,7 @@ class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         obs, info = self.env.reset(**kwargs)
         if (kwargs.get("options") or {}).get("new_task"):
             self._forget()
+        self._seen.note(info)
         self._obs = copy.deepcopy(obs)
         return obs, info
 
@@ -68,13 +81,23 @@ class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         seen = self._agent._transition(self._obs, action, obs)[0]
         flags = np.array([True, terminated, terminated or truncated], bool)[:, None, None]
         read = {k: np.full((1, 1), number(info, k, by)) for k, by in self._reward.readers.items()}
+        if self._awaited.missing:
+            self._await(info, terminated or truncated)
         paid = np.full((1, 1), extrinsic, float)
         step = Rollout(seen[0][None], seen[1][None], seen[2][None], paid, *flags)
         intrinsic = self._score(step._replace(info=read))
         self._obs = copy.deepcopy(obs)
         reward = self._weights[0] * intrinsic + self._weights[1] * float(extrinsic)
-        info = info | {"intrinsic_reward": intrinsic, "extrinsic_reward": extrinsic}
+        parts = {"intrinsic_reward": intrinsic, "extrinsic_reward": extrinsic}
+        info = {**info, **parts} if isinstance(info, Mapping) else parts
         return obs, reward, terminated, truncated, info
+
+    def _await(self, info: Any, over: bool) -> None:
+        self._seen.note(info)
+        self._steps, self._episodes = self._steps + 1, self._episodes + bool(over)
+        # An episode may never end, so a thousand steps count as one.
+        episodes = self._episodes + self._steps // 1000
+        self._awaited.check(self._seen, self._steps, episodes, due=self._steady)
 
     @torch.no_grad()
     def _score(self, step: Rollout) -> float:

@@ -11,7 +11,8 @@ import numpy as np
 
 from lirpg import seeding
 from lirpg.config.schema import Env
-from lirpg.envs.info import Seen, asked, at_episode_end, number
+from lirpg.envs.dotted import lookup
+from lirpg.envs.info import Seen, asked, at_episode_end, number, scalar, success
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, describe, notify
 from lirpg.tasks.base import Family
@@ -25,7 +26,8 @@ def guarded_reset(env: gym.Env, name: str, seed: int) -> Any:
         result = env.reset(seed=seed)
     except (Exception, SystemExit) as error:
         raise RunError(f"{name} raised {describe(error)} in reset(seed=...).") from error
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+    paired = isinstance(result, tuple) and len(result) == 2
+    if not (paired and isinstance(result[1], Mapping | list | None)):
         raise RunError(f"reset() of {name} must return (observation, info), as in gymnasium.")
     return result
 
@@ -39,7 +41,8 @@ def guarded_step(env: gym.Env, name: str, action: Any) -> tuple[Any, float, bool
         raise RunError(f"{name} raised {describe(error)} in step().") from error
     try:
         obs, reward, terminated, truncated, info = result
-        reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
+        if type(reward) is not float and (reward := scalar(given := reward)) is None:
+            raise TypeError(f"the reward is {given!r:.60}")
         terminated, truncated = bool(terminated), bool(truncated)
     except (TypeError, ValueError) as error:
         raise RunError(
@@ -111,6 +114,7 @@ class Adapter(gym.Wrapper):
         self._family = isinstance(getattr(env.unwrapped, "task", None), Family)
         self._numbers: list[float] = []
         self._keys = Seen(asked(settings, self._readers))
+        self._gaps: set[str] = set()
         self._ended: dict[str, float] = {}  # the last episode's metrics, which the reset passes on
         self._obs = np.zeros(spaces.obs.shape, spaces.obs_dtype)
 
@@ -120,18 +124,19 @@ class Adapter(gym.Wrapper):
         # A family's task outlives an episode, so the episode's seed does not determine it.
         self._life = self.env.unwrapped.state if self._family else None  # type: ignore[attr-defined]
         self.age, self._return = 0, 0.0
+        self._succeeded: bool | None = None
         seed = seeding.integer(self.seed, "env", self.index, self._episode)
         try:
             obs, info = guarded_reset(self.env, self.settings.id, seed)
             self._obs = guarded_encode(self.spaces, self.settings.id, obs)
-            if self.settings.terminal_on_life_loss and "lives" not in info:
+            if self.settings.terminal_on_life_loss and lookup(info, "lives") is None:
                 raise RunError(
                     f"env.terminal_on_life_loss needs info['lives'], which {self.settings.id} "
                     "does not give. Turn it off."
                 )
         except RunError as error:
             return self._obs, self._fault(error)
-        self._lives = info.get("lives")
+        self._lives = lookup(info, "lives")
         self._keys.note(info)
         ended, self._ended = self._ended, {}
         return self._obs, {"ended": tuple(ended.items())} if ended else {}
@@ -150,9 +155,11 @@ class Adapter(gym.Wrapper):
             news: dict[str, Any] = {}
             if self._watching:
                 self._keys.note(info)
-                self._numbers += [number(info, *reader) for reader in self._readers.items()]
+                for key, reader in self._readers.items():
+                    self._numbers.append(number(info, key, reader, self._gaps))
+            self._succeeded = success(info, self._succeeded)
             if terminated or truncated:
-                self._ended = at_episode_end(info or {}, self.settings.log)
+                self._ended = at_episode_end(info, self.settings.log, self._succeeded)
         except RunError as error:
             return self._obs, 0.0, False, False, self._fault(error)
         self._return += reward
@@ -162,10 +169,10 @@ class Adapter(gym.Wrapper):
             self._lives = info["lives"]
         return self._obs, reward, terminated, truncated, news
 
-    def drain(self) -> tuple[list[float], list[str]]:
-        """The readers' numbers since the last call, step by step, and every key yet seen."""
+    def drain(self) -> tuple[list[float], list[str], set[str]]:
+        """The readers' numbers since the last call, every key yet seen, and those ever lacking."""
         numbers, self._numbers = self._numbers, []
-        return numbers, list(map(str, self._keys))
+        return numbers, list(map(str, self._keys)), self._gaps
 
     def close(self) -> None:
         guarded_close(self.env, self.settings.id)

@@ -20,7 +20,8 @@ from lirpg.config import Config
 from lirpg.envs.accounts import DIVERGED, Accounts
 from lirpg.envs.adapter import Adapter
 from lirpg.envs.factory import make
-from lirpg.envs.info import Awaited
+from lirpg.envs.gathering import Wanted
+from lirpg.envs.info import Awaited, asked
 from lirpg.envs.native import Native, has_native_form
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
@@ -35,7 +36,12 @@ class Collected(NamedTuple):
 
 
 def _build(
-    config: Config, spaces: Spaces, index: int, parent: int, readers: Mapping[str, str]
+    config: Config,
+    spaces: Spaces,
+    index: int,
+    parent: int,
+    readers: Mapping[str, str],
+    wanted: Wanted,
 ) -> Adapter:
     if os.getpid() != parent:
         # Ctrl-C and schedulers signal the whole group, and the trainer needs us to save.
@@ -43,7 +49,8 @@ def _build(
             signal.signal(number, signal.SIG_IGN)
         threading.Thread(target=_follow_parent, daemon=True).start()
         seeding.seed_globals(config.seed, index)
-    return Adapter(make(config.env), spaces, config.env, config.seed, index, readers)
+    env = make(config.env, wanted if index == 0 else wanted._replace(told=None))
+    return Adapter(env, spaces, config.env, config.seed, index, readers)
 
 
 def _follow_parent() -> None:
@@ -60,7 +67,9 @@ class BaseCollector:
 
     def __init__(self, config: Config, spaces: Spaces, readers: Mapping[str, str] | None) -> None:
         self.config, self.spaces, self.readers = config, spaces, dict(readers or {})
-        self.accounts, self.awaited = Accounts(config), Awaited(config, self.readers)
+        self.accounts = Accounts(config)
+        self.awaited = Awaited(config.env, asked(config.env, self.readers), config.total_steps)
+        self.gaps: set[str] = set()  # the readers' keys that some step has lacked
         self.divergence, self.episodes = self.accounts.divergence, 0
         self.outcomes: list[dict[str, float]] = []  # from `info`, for the last rollout's episodes
 
@@ -95,13 +104,14 @@ class BaseCollector:
         raise NotImplementedError
 
     def state_dict(self) -> dict[str, Any]:
-        awaited = self.episodes, sorted(self.awaited.seen)
-        return self.accounts.state_dict() | {"envs": self._environments(), "awaited": awaited}
+        keys = {"awaited": (self.episodes, sorted(self.awaited.seen)), "gaps": sorted(self.gaps)}
+        return self.accounts.state_dict() | keys | {"envs": self._environments()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> list[int]:
         """Returns the environments that had to start a new episode."""
         self.episodes, seen = saved.get("awaited", (0, ()))
         self.awaited.check(seen, 0, 0)
+        self.gaps = set(saved.get("gaps", self.readers))
         lost = self._restore(saved["envs"])
         self.accounts.load_state_dict(saved, lost)
         return lost
@@ -117,9 +127,9 @@ class Collector(BaseCollector):
         self, config: Config, spaces: Spaces, readers: Mapping[str, str] | None = None
     ) -> None:
         super().__init__(config, spaces, readers)
-        settings = config.env
+        settings, wanted = config.env, Wanted.of(config, self.readers)
         builders: list[Any] = [
-            partial(_build, config, spaces, index, os.getpid(), self.readers)
+            partial(_build, config, spaces, index, os.getpid(), self.readers, wanted)
             for index in range(settings.num_envs)
         ]
         # The default mode follows an episode's end with a step that never happened.
@@ -168,7 +178,8 @@ class Collector(BaseCollector):
         """Fetched once for each rollout, since gymnasium is slow to merge it at each step."""
         if not (self.readers or self.awaited.missing):
             return {}, set()
-        numbers, keys = zip(*self._ask(self.envs.call, "drain"), strict=True)
+        numbers, keys, gaps = zip(*self._ask(self.envs.call, "drain"), strict=True)
+        self.gaps.update(*gaps)
         table = np.array(numbers, np.float32).reshape(shape[1], shape[0], len(self.readers)).T
         return dict(zip(self.readers, np.ascontiguousarray(table), strict=True)), set().union(*keys)
 

@@ -16,9 +16,13 @@ def _length(value: Any) -> int:
     return len(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) else 0
 
 
+def has_parts(value: Any) -> bool:
+    return bool(_parts(value) or _length(value))
+
+
 def _part(value: Any, name: str) -> Any:
-    if type(value) is dict and name in value:
-        return value[name]
+    if type(value) is dict and (name in value or not name.isdecimal()):
+        return value.get(name)
     if name.isdecimal() and int(name) < _length(value):
         return value[int(name)]
     return _parts(value).get(name)
@@ -50,3 +54,21 @@ def names(info: Mapping[str, Any], wanted: Iterable[str]) -> Iterator[str]:
         for head, _ in _splits(key):
             inner = lookup(info, head)
             yield from (f"{head}.{n}" for n in _parts(inner) or range(min(_length(inner), _LISTED)))
+
+
+def replaced(value: Any, key: str, number: float) -> Any:
+    """A copy with `number` at `key`. A key that leads nowhere is added whole."""
+    name, new = key, number
+    for head, rest in _splits(key) if _part(value, key) is None else ():
+        if lookup(inner := _part(value, head), rest) is not None:
+            name, new = head, replaced(inner, rest, number)
+            break
+    if isinstance(value, Mapping):
+        return {**value, next((own for own in value if str(own) == name), name): new}
+    if name in _parts(value):
+        return value._replace(**{name: new})
+    if _part(value, name) is None:
+        return {name: new}
+    copy = list(value) if isinstance(value, list | tuple) else value * 1.0
+    copy[int(name)] = new
+    return copy

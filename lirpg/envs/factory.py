@@ -14,14 +14,20 @@ from lirpg.config.references import import_module, resolve
 from lirpg.config.schema import Env
 from lirpg.envs import suites
 from lirpg.envs.adapter import Adapter, closed_after
+from lirpg.envs.gathering import Wanted, gather
 from lirpg.envs.info import RewardFromInfo
+from lirpg.envs.layers import layers
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, UsageError, describe, suggest
 
 
-def make(settings: Env, **extra: Any) -> gym.Env:
-    env = _base(settings, settings.kwargs | extra)
-    env = suites.prepare(env, settings, partial(_wrapped, settings))
+def make(settings: Env, wanted: Wanted | None = None, /, **extra: Any) -> gym.Env:
+    base, wanted = _base(settings, settings.kwargs | extra), wanted or Wanted()
+    env = suites.prepare(base, settings, partial(_wrapped, settings))
+    # A wrapper that is no gymnasium.Wrapper does not show what it holds.
+    chain = {id(layer): layer for layer in (*layers(base), *layers(env))}
+    objective = [settings.reward_from] if settings.reward_from else []
+    gather(list(chain.values()), wanted._replace(sums=(*wanted.sums, *objective)))
     return RewardFromInfo(env, settings.reward_from) if settings.reward_from else env
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
 from lirpg.config.schema import Env
+from lirpg.envs.layers import layers
 from lirpg.envs.spaces import is_supported
 from lirpg.errors import UsageError, require
 
@@ -63,13 +64,9 @@ def prepare(env: gym.Env, settings: Env, wrap: Wrap) -> gym.Env:
     return wrap(env)
 
 
-def _layers(env: gym.Env) -> list[gym.Env]:
-    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else []
-
-
 def _count(env: gym.Env, pattern: str | re.Pattern[str]) -> int:
     """How many of the wrappers around `env` are of a class with such a name."""
-    names = (" ".join(kind.__name__ for kind in type(layer).__mro__) for layer in _layers(env))
+    names = (" ".join(kind.__name__ for kind in type(layer).__mro__) for layer in layers(env)[1:])
     return sum(bool(re.search(pattern, name)) for name in names)
 
 

@@ -15,11 +15,12 @@ from lirpg.config import Config
 from lirpg.envs.accounts import DIVERGED
 from lirpg.envs.collector import BaseCollector, Collected
 from lirpg.envs.factory import make
-from lirpg.envs.info import SUCCESS, refuse_non_finite
+from lirpg.envs.info import SUCCESS_KEYS, refuse_non_finite
 from lirpg.envs.rollout import tensor
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError
 from lirpg.networks.layers import width
+from lirpg.returns import running_sums
 from lirpg.tasks.base import Family, Task, flattened
 from lirpg.tasks.env import TaskEnv
 
@@ -69,6 +70,7 @@ class TensorCollector(BaseCollector):
         self.actor, self.task, self.limit = actor, task, limit
         self.rng = seeding.generator(config.seed, "env")
         self.scan = Scan(self._task_step)
+        self.successes = np.zeros(config.env.num_envs)  # steps that said so, in each episode
         self.start()
 
     def _uniform(self, rng: np.random.Generator, *shape: int) -> Tensor:
@@ -151,8 +153,10 @@ class TensorCollector(BaseCollector):
             raise RunError(f"{env.id} gave an observation or a reward that is NaN or infinite.")
         over = terminated | truncated
         ended = {f"info/{key}": read(key, "env.log")[over].tolist() for key in env.log}
-        if SUCCESS in info:
-            ended["success_rate"] = (1.0 * (info[SUCCESS][over] != 0)).tolist()
+        if said := [abs(info[key]) > 0 for key in SUCCESS_KEYS if key in info]:
+            counts = running_sums(1.0 * (said[0] | said[-1]), 1.0 - over, self.successes)
+            self.successes = counts[-1] * ~over[-1]
+            ended["success_rate"] = (1.0 * (counts[over] > 0)).tolist()
         self.outcomes = [
             dict(zip(ended, row, strict=True)) for row in zip(*ended.values(), strict=True)
         ]
@@ -162,9 +166,10 @@ class TensorCollector(BaseCollector):
         return self._collected(*taken, terminated, over, over, own, self.keys)
 
     def _environments(self) -> Any:
-        return self.carry, self.rng
+        return self.carry, self.rng, self.successes
 
     def _restore(self, saved: Any) -> list[int]:
-        (state, age), self.rng = saved
+        (state, age), self.rng, *successes = saved
+        self.successes = sum(successes, 0 * self.successes)
         self.carry = state.to(self.config.device, copy=True), age.to(self.config.device, copy=True)
         return []

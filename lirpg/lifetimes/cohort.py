@@ -8,11 +8,12 @@ import torch
 
 from lirpg.compilation.trees import leaves, rebuild
 from lirpg.envs.collector import DIVERGED
-from lirpg.envs.info import SUCCESS, Awaited
+from lirpg.envs.info import Awaited, asked
 from lirpg.envs.rollout import tensor
 from lirpg.errors import notify
 from lirpg.lifetimes.method import Lived, Lives
-from lirpg.lifetimes.worlds import GymWorld
+from lirpg.lifetimes.worlds import VERDICT, GymWorld
+from lirpg.returns import running_sums
 
 if TYPE_CHECKING:
     from lirpg.lifetimes.trainer import LifetimeTrainer
@@ -23,7 +24,7 @@ class Life(NamedTuple):
 
     returns: np.ndarray  # of each episode
     steps: int
-    outcomes: dict[str, float]  # means of what the episodes' last `info` gave
+    outcomes: dict[str, float]  # the episodes' means of `at_episode_end`
 
     def mean_episode(self) -> dict[str, float]:
         length = self.steps / len(self.returns)
@@ -35,10 +36,15 @@ class Cohort:
 
     def __init__(self, trainer: "LifetimeTrainer", size: int, rng: np.random.Generator) -> None:
         self.trainer, self.size, self.rng, config = trainer, size, rng, trainer.config
-        self.world = trainer.tensor_world or GymWorld(config, trainer.spaces, trainer.info_keys)
+        self.world = trainer.tensor_world or GymWorld(
+            config, trainer.spaces, trainer.info_keys, trainer.wanted
+        )
         self.episodes, self.device = config.lifetime.episodes or 0, config.device
-        self.logged = {SUCCESS: "success_rate"} | {key: f"info/{key}" for key in config.env.log}
-        self.awaited = Awaited(config, trainer.reward.readers)
+        self.logged = {VERDICT: "success_rate"} | {key: f"info/{key}" for key in config.env.log}
+        keys = asked(config.env, trainer.reward.readers)
+        self.awaited = Awaited(config.env, keys, config.total_steps)
+        self.successes = np.zeros(size)  # steps that said so, in each life's present episode
+        self.judged = False  # whether any step has said either way
         self.returns = np.zeros((size, self.episodes))
         self.totals = np.zeros((size, 1 + len(self.logged)))  # steps, and then the logged keys
         self.latest: deque[np.ndarray] = deque(maxlen=100)  # the returns of whole lives
@@ -60,7 +66,7 @@ class Cohort:
             pairs = zip(leaves(self.lives), leaves(self._born(slots)), strict=True)
             rows = tensor(slots, self.device)
             self.lives = rebuild(self.lives, (old.index_copy(0, rows, new) for old, new in pairs))
-            self.returns[slots], self.totals[slots] = 0, 0
+            self.returns[slots], self.totals[slots], self.successes[slots] = 0, 0, 0
 
     def rollout(self) -> tuple[Lived, torch.Tensor]:
         """The next one, with its reward. Each agent has taken its step on it."""
@@ -80,12 +86,19 @@ class Cohort:
             (left, steps.reward, steps.done, *(steps.info[key] for key in self.logged))
             for steps, left in rollouts
         ]
-        left, reward, done, *info = (torch.cat(x).cpu().numpy() for x in zip(*columns, strict=True))
+        arrays = (torch.cat(x).cpu().numpy() for x in zip(*columns, strict=True))
+        left, reward, done, verdict, *info = arrays
         alive = left > 0
         ended, paid = alive & done, alive & (reward != 0)
         place = np.nonzero(paid)[1], self.episodes - left[paid].astype(int)
         np.add.at(self.returns, place, reward[paid])
-        self.totals += np.stack([alive, *(x * ended for x in info)], -1).sum(0)
+        counts = np.zeros(done.shape)
+        self.judged = self.judged or bool((verdict >= 0).any())
+        if self.judged:
+            counts = running_sums(1.0 * (verdict > 0), 1.0 - done, self.successes)
+            self.successes = counts[-1] * ~done[-1]
+        at_ends = (np.where(ended, x, 0) for x in (counts > 0, *info))
+        self.totals += np.stack([alive, *at_ends], -1).sum(0)
         return int(alive.sum())
 
     def ended(self) -> tuple[np.ndarray, list[Life]]:
@@ -98,7 +111,7 @@ class Cohort:
             outcomes = {
                 name: total / self.episodes
                 for (key, name), total in zip(self.logged.items(), sums, strict=True)
-                if key != SUCCESS or key in self.world.seen
+                if key != VERDICT or self.judged
             }
             lives.append(Life(returns, int(steps), outcomes))
         return slots, lives
@@ -108,7 +121,8 @@ class Cohort:
 
     def state_dict(self) -> dict[str, Any]:
         own = {"stream": self.rng, "returns": self.returns, "totals": self.totals}
-        own["latest"] = np.array(self.latest)
+        own |= {"latest": np.array(self.latest), "gaps": sorted(self.world.gaps)}
+        own["successes"] = self.successes, self.judged
         seen = sorted(map(str, self.world.seen))
         return own | {"lives": leaves(self.lives), "world": self.world.state_dict(), "seen": seen}
 
@@ -118,6 +132,8 @@ class Cohort:
         self.rng, self.returns, self.totals = saved["stream"], saved["returns"], saved["totals"]
         self.latest.extend(saved["latest"])
         self.world.seen.update(saved["seen"])
+        self.world.gaps.update(saved.get("gaps", self.world.keys))
+        self.successes, self.judged = saved.get("successes", (self.successes, False))
         if lost := self.world.load_state_dict(saved["world"]):
             notify(
                 f"{len(lost)} of the lives went differently when replayed from their seeds and "

@@ -12,6 +12,7 @@ from torch import Tensor
 from lirpg import seeding
 from lirpg.compilation import Example, Program, recording
 from lirpg.config import Config
+from lirpg.envs.gathering import Wanted
 from lirpg.envs.replay import memory_limit
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, UsageError
@@ -57,6 +58,7 @@ class LifetimeTrainer(Trainer):
         self.models |= {"eta": self.shared.model} if self.shared.model else {}
         self.method, meta = Method(config, agents, self.shared), config.meta
         self.info_keys = worlds.info_keys(config, self.reward.readers)
+        self.wanted = Wanted.of(config, self.reward.readers)
         self.live, self.meta_update = Program(self._live), Program(self.method.meta_update)
         self.outer_step = Program(self.shared.outer_step)
         gamma = GAMMA if meta.gamma is None else meta.gamma

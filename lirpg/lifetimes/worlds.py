@@ -14,13 +14,15 @@ from lirpg import seeding
 from lirpg.config import Config
 from lirpg.envs.adapter import closed_after, guarded_encode, guarded_step
 from lirpg.envs.factory import make
-from lirpg.envs.info import SUCCESS, Seen, asked, number
+from lirpg.envs.gathering import Wanted
+from lirpg.envs.info import Seen, asked, number, success, task_success
 from lirpg.envs.rollout import tensor
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, describe
 from lirpg.tasks.base import Family, Task, flattened
 from lirpg.tasks.env import TaskEnv
 
+VERDICT = "verdict/"  # in the info of a step: 1 for a success, 0 for none, and −1 if it did not say
 _PLAIN_WRAPPERS = gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing
 
 
@@ -40,6 +42,7 @@ class TensorWorld:
         self.task, self.limit, self.device, self.keys = task, limit, config.device, keys
         self.noise = task.step_noise + task.reset_noise
         self.seen: set[str] = set()
+        self.gaps: set[str] = set()
 
     def begin(self, slots: np.ndarray, rng: np.random.Generator) -> Tensor:
         noise = rng.random((len(slots), self.task.reset_noise), np.float32)
@@ -58,6 +61,8 @@ class TensorWorld:
         fresh = task.restart(state, again) if isinstance(task, Family) else task.reset(again)
         self.seen.update(info := flattened(info, reward.ndim))
         kept = {key: info.get(key, 0 * reward).to(state.dtype) for key in self.keys}
+        said = task_success(info)
+        kept[VERDICT] = (torch.full_like(reward, -1) if said is None else said).to(state.dtype)
         following = torch.where(done[:, None], fresh, state)
         return Moved(following, self.observe(state), reward.to(state.dtype), terminated, done, kept)
 
@@ -76,8 +81,12 @@ class GymWorld:
 
     noise = 0
 
-    def __init__(self, config: Config, spaces: Spaces, keys: Mapping[str, str]) -> None:
+    def __init__(
+        self, config: Config, spaces: Spaces, keys: Mapping[str, str], wanted: Wanted
+    ) -> None:
         self.config, self.spaces, self.keys, self.name = config, spaces, keys, config.env.id
+        self.wanted = wanted
+        self.gaps: set[str] = set()
         self.envs: list[gym.Env] = []
         self.lives: list[dict[str, Any]] = []
         self.seen = Seen(asked(config.env, keys))
@@ -89,7 +98,8 @@ class GymWorld:
 
     def _begin(self, slot: int, seed: int) -> np.ndarray:
         while len(self.envs) <= slot:
-            self.envs.append(self.opened.enter_context(closed_after(make(self.config.env))))
+            env = make(self.config.env, self.wanted)
+            self.envs.append(self.opened.enter_context(closed_after(env)))
             self.lives.append({})
         self.lives[slot] = {"seed": seed, "actions": bytearray(), "sum": 0}
         with seeding.globals_kept():  # so that a task drawn from np.random can be replayed too
@@ -115,7 +125,11 @@ class GymWorld:
         life["actions"] += action.astype(self.spaces.action_dtype).tobytes()
         life["sum"] = zlib.crc32(obs.tobytes() + np.float64(reward).tobytes(), life["sum"])
         self.seen.note(info)
-        numbers = [number(info, *reader) for reader in self.keys.items()]
+        numbers = [
+            number(info, key, reader, self.gaps) if done or reader != "env.log" else 0.0
+            for key, reader in self.keys.items()
+        ]
+        numbers.append(-1.0 if (said := success(info)) is None else float(said))
         state = self._reset(slot) if done and not last else obs
         return state, obs, reward, terminated, done, *numbers
 
@@ -126,13 +140,14 @@ class GymWorld:
         rows = [
             self._step(slot, taken, episodes == 1)
             if episodes > 0
-            else (obs, obs, 0.0, False, False, *[0.0] * len(self.keys))
+            else (obs, obs, 0.0, False, False, *[0.0] * len(self.keys), -1.0)
             for slot, (obs, taken, episodes) in enumerate(
                 zip(state.cpu().numpy(), action.cpu().numpy(), left.tolist(), strict=True)
             )
         ]
         state, obs, reward, terminated, done, *info = map(self._tensor, zip(*rows, strict=True))
-        return Moved(state, obs, reward, terminated, done, dict(zip(self.keys, info, strict=True)))
+        named = dict(zip((*self.keys, VERDICT), info, strict=True))
+        return Moved(state, obs, reward, terminated, done, named)
 
     def _tensor(self, rows: Any) -> Tensor:
         return tensor(np.array(rows), self.config.device)
@@ -158,7 +173,7 @@ World = TensorWorld | GymWorld
 
 def info_keys(config: Config, readers: Mapping[str, str]) -> dict[str, str]:
     """Each key of `info` to keep, with the config key that asks for it."""
-    return {SUCCESS: "success_rate"} | dict.fromkeys(config.env.log, "env.log") | dict(readers)
+    return dict.fromkeys(config.env.log, "env.log") | dict(readers)
 
 
 def tensor_world(config: Config, spaces: Spaces, keys: Mapping[str, str]) -> TensorWorld | None:

@@ -8,7 +8,7 @@ import torch
 from gymnasium.envs.registration import load_env_creator
 
 from lirpg.errors import UsageError
-from lirpg.tasks.base import Family, Task, flattened
+from lirpg.tasks.base import Family, Task
 
 
 class TaskEnv(gym.Env):
@@ -52,8 +52,7 @@ class TaskEnv(gym.Env):
         self.state, reward, terminated, info = self.task.step(
             self._started(), torch.as_tensor(action), self._noise(self.task.step_noise)
         )
-        scalars = {key: value.tolist() for key, value in flattened(info, 0).items()}
-        return self._observe(self.state), float(reward), bool(terminated), False, scalars
+        return self._observe(self.state), float(reward), bool(terminated), False, _listed(info)
 
     def render(self) -> Any:
         return self.task.render(self._started().numpy()) if self.render_mode else None
@@ -69,6 +68,12 @@ class TaskEnv(gym.Env):
     def _observe(self, state: torch.Tensor) -> Any:
         # [()] turns an array with no axes into the scalar that a Discrete space holds.
         return self.task.observe(state).numpy().astype(self.observation_space.dtype)[()]
+
+
+def _listed(info: Any) -> Any:
+    if isinstance(info, dict):
+        return {key: _listed(value) for key, value in info.items()}
+    return info.tolist() if isinstance(info, torch.Tensor) else info
 
 
 def make(task_class: Any, render_mode: str | None = None, **kwargs: Any) -> gym.Env:
