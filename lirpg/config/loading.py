@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from lirpg.config.layers import merge
 from lirpg.config.notices import overridden_in_vain, unused
-from lirpg.config.overrides import KEYS, check_key, flatten, nest
+from lirpg.config.overrides import KEYS, check_depth, check_key, flatten, nest
 from lirpg.config.references import name_of
 from lirpg.config.schema import Config
 from lirpg.config.yaml_io import read_yaml
@@ -103,6 +103,7 @@ def _checked_keys(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def validate(nested: Mapping[str, Any]) -> Config:
+    check_depth(nested)
     try:
         return Config.model_validate(nested)
     except ValidationError as error:

@@ -13,7 +13,7 @@ import yaml
 from lirpg.config.fields import SWITCHES, Reference, Section, Text, choices
 from lirpg.config.rewards import TermSettings
 from lirpg.config.schema import Config
-from lirpg.config.yaml_io import parse_yaml
+from lirpg.config.yaml_io import MAX_DEPTH, TooDeep, parse_yaml
 from lirpg.errors import UsageError, suggest
 
 KWARGS = "env.kwargs"
@@ -78,6 +78,25 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
+def check_depth(nested: Mapping[str, Any]) -> None:
+    """Counted as in a file, since a run's config.yaml has to be read again."""
+    todo: list[tuple[list[Any], Any]] = [([], nested)]
+    while todo:
+        path, value = todo.pop()
+        if len(path) >= MAX_DEPTH:
+            raise _too_deep(".".join(map(str, path)))
+        if isinstance(value, Mapping | list | tuple):
+            items = value.items() if isinstance(value, Mapping) else enumerate(value)
+            todo += [([*path, name], item) for name, item in items]
+
+
+def _too_deep(key: str) -> UsageError:
+    return UsageError(
+        f"{'.'.join(key.split('.')[:3])} is nested more than {MAX_DEPTH} deep, counting each dot "
+        "of a key and each list or mapping. Give it a flatter form."
+    )
+
+
 def check_key(key: str) -> None:
     kind = generic(key)
     if kind in _KNOWN or kind == _TERM or kind.startswith(tuple(f"{k}." for k in _KWARGS)):
@@ -119,7 +138,7 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
         if generic(key) in _TEXT_KEYS:  # a run named 1e5 or 007 keeps its name
             overrides[key] = None if text in ("None", "null") else text
         else:
-            overrides[key] = _parse_value(text)
+            overrides[key] = _parse_value(key, text)
     return overrides
 
 
@@ -147,11 +166,13 @@ def _switches(key: str) -> set[str]:
 def _from_json(text: str) -> dict[str, Any]:
     try:
         return flatten(json.loads(text))
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise _too_deep("the JSON argument") from None
+    except ValueError as error:
         raise UsageError(f"an argument that starts with {{ must be JSON ({error}).") from None
 
 
-def _parse_value(text: str) -> Any:
+def _parse_value(key: str, text: str) -> Any:
     """A Python literal (wandb sends those), else YAML (`true`, `[a, b]`), else the text."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -160,6 +181,8 @@ def _parse_value(text: str) -> Any:
         pass
     try:
         value = parse_yaml(text)
+    except TooDeep:
+        raise _too_deep(key) from None
     except (yaml.YAMLError, ValueError):
         return text
     is_whole = text.startswith(("[", "{")) or (text.isalnum() and text != "")

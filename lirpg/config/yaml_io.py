@@ -26,6 +26,12 @@ _SCALARS = {
 }
 
 
+class TooDeep(yaml.MarkedYAMLError):
+    def __init__(self, where: Any) -> None:
+        problem = f"it is nested more than {MAX_DEPTH} deep"
+        super().__init__(problem=problem, problem_mark=where.start_mark)
+
+
 class YesNo(str):
     """An unquoted yes, no, on or off. YAML's versions disagree on it, so the key decides."""
 
@@ -37,7 +43,7 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise _error(f"it is nested more than {MAX_DEPTH} deep", self.peek_event())
+            raise TooDeep(self.peek_event())
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -74,7 +80,7 @@ def _check_tree(root: yaml.Node) -> None:
         node, depth = todo.pop()
         seen += 1
         if depth > MAX_DEPTH:
-            raise _error(f"it is nested more than {MAX_DEPTH} deep", node)
+            raise TooDeep(node)
         if seen > MAX_VALUES:
             raise _error(f"it holds more than {MAX_VALUES:,} values", node)
         if isinstance(node, yaml.SequenceNode):
