@@ -43,11 +43,18 @@ def library(package: Path, graph: Callable[[], GraphModule], inputs: list[Tensor
     package.parent.mkdir(parents=True, exist_ok=True)
     # The workers of a sweep wait here while the first one compiles.
     with filelock.FileLock(package.with_suffix(".lock")):
-        if package.exists():
-            with suppress(RuntimeError):  # a damaged file is built again
+        # torch checks nothing that it unpacks, and damaged machine code would kill the process.
+        seal = package.with_suffix(".sha256")
+        with suppress(OSError, RuntimeError):
+            if seal.read_bytes() == _checksum(package):
                 return torch_private.load(package)
         _build(graph(), inputs, package)
+        seal.write_bytes(_checksum(package))
         return torch_private.load(package)
+
+
+def _checksum(package: Path) -> bytes:
+    return f"{hashlib.sha256(package.read_bytes()).hexdigest()}  {package.name}\n".encode()
 
 
 def _build(graph: GraphModule, inputs: list[Tensor], package: Path) -> None:

@@ -4,7 +4,7 @@ import torch
 
 import lirpg
 from lirpg.checks.check import check
-from lirpg.compilation import CannotCompile, Program
+from lirpg.compilation import CannotCompile, Program, cache
 from lirpg.compilation.cache import digest
 from lirpg.trainers.building import worth_compiling
 from lirpg.training.launch import prepare
@@ -100,3 +100,20 @@ def test_with_no_compiler_auto_falls_back_and_true_refuses(tmp_path, monkeypatch
 def test_auto_compiles_only_a_long_run():
     assert worth_compiling(lirpg.load_config("quickstart"))
     assert not worth_compiling(lirpg.load_config("quickstart", {"total_steps": 10_000}))
+
+
+@pytest.mark.parametrize("damage", ["flip", "cut", "no checksum"])
+def test_a_damaged_library_is_built_again_and_never_loaded(damage, tmp_path, monkeypatch):
+    def build(graph, inputs, package):
+        built.append(package.write_bytes(b"machine code"))
+
+    built, package = [], tmp_path / "update.pt2"
+    monkeypatch.setattr(cache, "_build", build)
+    monkeypatch.setattr(cache.torch_private, "load", lambda path: path.read_bytes())
+    for _ in range(2):
+        cache.library(package, list, [])
+    assert len(built) == 1
+    package.write_bytes(b"machine" if damage == "cut" else b"machine cods")
+    if damage == "no checksum":
+        package.with_suffix(".sha256").unlink()
+    assert cache.library(package, list, []) == b"machine code"
