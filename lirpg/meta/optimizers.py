@@ -51,9 +51,10 @@ class Optimizer:
         if self.on_gradient:
             self.on_gradient(grad)
         if self.max_grad_norm is not None:
+            most = min(self.max_grad_norm, 2.0**63)  # whose square a float32 still holds
             # Clamping the square keeps the root away from 0, where its slope is infinite.
-            square = grad.square().sum(-1).clamp(min=self.max_grad_norm**2)
-            grad = grad * _each(self.max_grad_norm * square.rsqrt())
+            square = grad.square().sum(-1).clamp(min=most**2)
+            grad = grad * _each(most * square.rsqrt())
         return self._next(grad, state, self.lr if lr is None else lr)
 
     def _next(self, grad: Tensor, state: State, lr: float | Tensor) -> State:

@@ -3,12 +3,15 @@
 import re
 
 import pytest
+import torch
 
 import lirpg
+from lirpg.cli import main
 from lirpg.envs.factory import probe
 from lirpg.trainers import sizes
 from lirpg.training import validate
-from tests.tools import DDPG, LIRPG, tiny, trained
+from tests.lifetimes import families
+from tests.tools import DDPG, LIRPG, tiny, trained, weights
 
 A2C = {"algo": "a2c"}
 
@@ -23,6 +26,12 @@ A2C = {"algo": "a2c"}
         ({}, "ppo.rollout_steps", 10**400),
         ({}, "ppo.epochs", 1e9),
         ({}, "threads", 1e10),
+        ({}, "total_steps", 10**400),
+        ({}, "ppo.lr", 1e300),
+        ({}, "ppo.max_grad_norm", 1e300),
+        (LIRPG, "meta.reward_every", 10**400),
+        (LIRPG, "intrinsic.weight", -1e300),
+        (DDPG, "ddpg.update_every", 1e12),
         ({}, "eval_episodes", 1e9),
         (A2C, "a2c.rollout_steps", 1e12),
         (A2C | LIRPG, "meta.unroll", 10_000),
@@ -61,3 +70,32 @@ def test_the_footprint_is_near_what_a_replay_buffer_takes():
     columns = trained(config, 1)[0].replay.columns.values()
     taken = sum(column.nbytes for column in columns)
     assert taken <= sizes.footprint(config, probe(config)) < 1.01 * taken
+
+
+def test_a_huge_limit_on_the_gradient_is_no_limit(tmp_path):
+    huge, none = (
+        lirpg.train(tiny({"ppo.max_grad_norm": norm}, run_dir=tmp_path / str(norm), total_steps=16))
+        for norm in (1e30, None)
+    )
+    torch.testing.assert_close(weights(huge), weights(none))
+
+
+def test_the_number_of_lives_that_is_suggested_fits(monkeypatch):
+    monkeypatch.setattr(sizes, "memory_limit", lambda: 1e7)
+    with pytest.raises(lirpg.UsageError, match=r"^with lifetime\.parallel") as refusal:
+        validate(families.tiny({"lifetime.parallel": 16_000}))
+    most = re.search(r"parallel to ([\d,]+)", str(refusal.value))[1].replace(",", "")
+    validate(families.tiny({"lifetime.parallel": int(most)}))
+
+
+def test_tables_are_not_refused_for_the_size_of_a_network():
+    validate(families.tiny({"network.hidden": [1e6, 1e6]}))
+
+
+@pytest.mark.parametrize("seeds", ["20", "1e308"])
+def test_a_population_counts_the_memory_of_its_lives(seeds, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("lirpg.training.population.memory_limit", lambda: 2e8)
+    settings = families.TINY | {"lifetime.parallel": 16_000, "run_dir": tmp_path / "new"}
+    words = [f"--{key}={value}" for key, value in settings.items()]
+    assert main(["train", "lifetime/rooms", f"--seeds={seeds}", *words]) == 2
+    assert "or fewer at a time" in capsys.readouterr().err and not (tmp_path / "new").exists()
