@@ -4,17 +4,21 @@ import difflib
 import importlib
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 
 from lirpg.streams import Forgiving
 
+
+def signals_named(*names: str) -> tuple[signal.Signals, ...]:
+    """Those that this platform has. Windows has few."""
+    return tuple(getattr(signal, f"SIG{name}") for name in names if hasattr(signal, f"SIG{name}"))
+
+
 # How a keyboard, a terminal that closes and the common schedulers tell a process to stop.
-STOP_SIGNALS = tuple(
-    signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU")
-)
+STOP_SIGNALS = signals_named("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU")
 
 
 class UsageError(ValueError):
@@ -40,27 +44,47 @@ class Stopped(Exception):
     """A callback raises this to end a run early. It is saved as `stopped`, and can be resumed."""
 
 
-_filter: ContextVar[tuple[set[str], tuple[str, ...]] | None] = ContextVar("filter", default=None)
+def _print(message: str) -> None:
+    print(f"lirpg: {message}", file=Forgiving(sys.stderr), flush=True)
+
+
+_listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=_print)
+
+
+def notify(message: str) -> None:
+    """Say one line on standard error, if it can still be written."""
+    _listener.get()(message)
+
+
+@contextmanager
+def _heard_by(listener: Callable[[str], None]) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 @contextmanager
 def said_once(*hidden: str) -> Iterator[None]:
     """For many runs at a time. No notice is repeated, and none that starts with `hidden` shows."""
-    token = _filter.set((set(), hidden))
-    try:
+    say, said = _listener.get(), set[str]()
+
+    def first_time(message: str) -> None:
+        if message not in said and not message.startswith(hidden):
+            said.add(message)
+            say(message)
+
+    with _heard_by(first_time):
         yield
-    finally:
-        _filter.reset(token)
 
 
-def notify(message: str) -> None:
-    """Say one line on standard error, if it can still be written."""
-    if filtering := _filter.get():
-        said, hidden = filtering
-        if message in said or message.startswith(hidden):
-            return
-        said.add(message)
-    print(f"lirpg: {message}", file=Forgiving(sys.stderr), flush=True)
+@contextmanager
+def withheld() -> Iterator[list[str]]:
+    """A list that gets the notices, none of which shows."""
+    notices: list[str] = []
+    with _heard_by(notices.append):
+        yield notices
 
 
 def describe(error: BaseException) -> str:

@@ -18,6 +18,7 @@ from lirpg.errors import RunError, UsageError, notify
 
 FORMAT_VERSION = 2
 MANIFEST = "population.json"  # in a folder of seeds that train together
+SWEEP_LOCK = ".sweep.lock"
 
 
 @contextmanager
@@ -70,7 +71,7 @@ class RunFolder:
     episodes, metrics = _File("episodes.csv"), _File("metrics.jsonl")
     checkpoint, previous = _File("checkpoint.pt"), _File("checkpoint.previous.pt")
     rewards, curve = _File("rewards"), _File("curve.png")
-    events, lock = _File("events.out.tfevents.lirpg"), _File(".lock")
+    manifest, lock = _File(MANIFEST), _File(".lock")
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(os.path.expanduser(path))
@@ -120,7 +121,7 @@ class RunFolder:
     def existing(cls, path: str | os.PathLike[str]) -> "RunFolder":
         folder = cls(path)
         with refusals(folder.path):
-            if (folder.path / MANIFEST).is_file():
+            if folder.manifest.is_file():
                 raise UsageError(
                     f"{folder.path} holds several runs. Name one, such as its first seed-K folder, "
                     "or go on with them all from the command line, with `lirpg resume`."
@@ -134,15 +135,49 @@ class RunFolder:
         with refusals(self.path):
             return any(file.exists() for file in files)
 
+    def never_stepped(self) -> bool:
+        """Whether it holds a run that ended before its first step, and so has nothing to lose."""
+        with suppress(UsageError):  # someone else's summary
+            return self.read_summary().get("steps") == 0 and not self.checkpoint.exists()
+        return False
+
     def refuse_if_used(self) -> None:
-        if self.holds_run():
+        """For a new run."""
+        replaced = self._first_files() if self.never_stepped() else ()
+        if self.holds_run() and not replaced:
             raise UsageError(
                 f"{self.path} already holds a run. Use `lirpg resume` to go on with its settings, "
                 "delete it to start again, or set another run_dir."
             )
-        for file in (self.previous, self.curve, self.events, *self.snapshots().values()):
-            if os.path.lexists(file):
+        if other := self._others():
+            raise UsageError(
+                f"{self.path} is a folder of other runs: it holds {other.relative_to(self.path)}. "
+                f"Set run_dir to a new folder, such as {self.path / 'NAME'}."
+            )
+        for file in (self.previous, self.curve, *self.snapshots().values()):
+            if os.path.lexists(file) and file not in replaced:
                 raise UsageError(f"a run would overwrite {file}. Move it, or set another run_dir.")
+
+    def _others(self) -> Path | None:
+        """A sign of a population, a sweep, or runs a few folders down."""
+        signs = [path for path in (self.manifest, self.path / SWEEP_LOCK) if os.path.exists(path)]
+        below = (self.path.glob("*/" * depth + self.episodes.name) for depth in (1, 2, 3))
+        runs = (log.parent for log in itertools.chain(*below))
+        with refusals(self.path):
+            ours = (run for run in runs if os.path.exists(RunFolder(run).summary))
+            return next(itertools.chain(signs, ours), None)
+
+    def _first_files(self) -> tuple[Path, ...]:
+        """What a run writes before its first step. The summary, which says so, is the last."""
+        return self.rewards / "0.pt", self.episodes, self.metrics, self.config, self.summary
+
+    def clear(self) -> None:
+        """With the lock held, make way for a new run, or refuse it."""
+        self.refuse_if_used()
+        if self.never_stepped():
+            with refusals(self.path):
+                for file in self._first_files():
+                    file.unlink(missing_ok=True)
 
     def snapshots(self) -> dict[int, Path]:
         """The reward's snapshots, by step."""
@@ -163,7 +198,8 @@ class RunFolder:
             raise UsageError(f"cannot write to {self.path} ({error}).") from None
         try:
             with refusals(self.path):
-                self._held = os.open(self.path, os.O_RDONLY)
+                # Windows cannot open a directory, and moves none that has an open file.
+                self._held = os.open(self.path, os.O_RDONLY) if os.name == "posix" else None
             yield
         finally:
             if self._held is not None:

@@ -8,6 +8,7 @@ from typing import Any
 from lirpg.config import Config, flatten, group_name
 from lirpg.errors import describe, notify
 
+ENDED_WELL = "finished", "stopped"
 _QUIET: dict[str, Any] = {"console": "off", "quiet": True}
 
 
@@ -20,7 +21,8 @@ class WandbSink:
     def __init__(self, config: Config, folder: Path, address: dict[str, Any] | None) -> None:
         """`address` says where an earlier leg logged, so that a resumed run stays one run."""
         self.run: Any = None
-        self.address = address
+        # A member that goes on alone must not write its numbers over its population's means.
+        self.address = None if address and address.get("shared") else address
         if mode(config) != "disabled":
             self._attempt(lambda: self._start(config, folder))
 
@@ -42,7 +44,8 @@ class WandbSink:
             where = self.address | {"resume": "allow", "allow_val_change": True}
         self.run = wandb.init(
             mode=chosen,
-            dir=variable("WANDB_DIR") or folder,
+            # wandb's service may have started in another folder, and would then write nothing.
+            dir=os.path.abspath(variable("WANDB_DIR") or folder),
             **where,
             group=settings.group or variable("WANDB_RUN_GROUP") or group_name(plain),
             name=settings.name,
@@ -71,6 +74,6 @@ class WandbSink:
         if self.run is not None:
             self._attempt(lambda: self.run.log(dict(metrics)))
 
-    def close(self, failed: bool) -> None:
+    def close(self, status: str) -> None:
         if self.run is not None:
-            self._attempt(lambda: self.run.finish(exit_code=int(failed)))
+            self._attempt(lambda: self.run.finish(exit_code=int(status not in ENDED_WELL)))

@@ -12,9 +12,9 @@ from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
-from lirpg.config import group_name
+from lirpg.config import flatten, group_name
 from lirpg.errors import STOP_SIGNALS, Interrupted, RunError, UsageError, notify
-from lirpg.runs.folder import RunFolder
+from lirpg.runs.folder import SWEEP_LOCK, RunFolder
 from lirpg.sweeps import search
 from lirpg.sweeps.bayes import BayesianSearch
 from lirpg.sweeps.display import Display
@@ -66,7 +66,18 @@ def make_plan(sweep: Sweep, out: Path) -> Plan:
             plan.trials = list(draws)
         else:
             plan.probes, plan.draws = probes, draws
+    _mention_idle_keys([*plan.trials, *plan.probes])
     return plan
+
+
+def _mention_idle_keys(trials: Sequence[Trial]) -> None:
+    """A setting that the baseline ignores is no mistake, if another point acts on it."""
+    for notice, trial in {notice: t for t in trials for notice in t.notices}.items():
+        key = notice.partition(" ")[0]
+        value = flatten(trial.config.model_dump()).get(key)
+        others = (flatten(t.config.model_dump()) for t in trials if notice not in t.notices)
+        if value is None or all(other.get(key) != value for other in others):
+            notify(notice)
 
 
 def check(plan: Plan, launcher: Launcher) -> None:
@@ -90,7 +101,7 @@ def check(plan: Plan, launcher: Launcher) -> None:
 @contextmanager
 def claim(out: Path) -> Iterator[None]:
     """Keep a second sweep out of the folder."""
-    lock = FileLock(out / ".sweep.lock")
+    lock = FileLock(out / SWEEP_LOCK)
     try:
         out.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)

@@ -1,4 +1,4 @@
-"""`early_terminate`: wandb's brackets, with Optuna's percentile pruner deciding at each.
+"""`early_terminate`: wandb's brackets, and its cut at each.
 
 A run judges itself at its log points, against its rivals' `metrics.jsonl`. The run folders are the
 only shared state, so it works alike across processes and nodes, and after a kill.
@@ -59,7 +59,7 @@ class Pruner:
             # wandb takes the best of all, but the first returns are means of a few episodes, and
             # one lucky value would shield a run that never learns.
             best = (max if rule.maximize else min)(own[bracket - 1 :])
-            if len(field) > 1 and self._prunes(field[0] if rule.strict else best, field):
+            if self._prunes(field[0] if rule.strict else best, field):
                 notify(
                     f"stopped by Hyperband: {rule.metric} was {field[0]:.4g} at bracket {bracket}, "
                     f"outside the best 1/{rule.eta:g} of {len(field)} runs"
@@ -75,17 +75,7 @@ class Pruner:
         return [values[bracket - 1] for values in histories if len(values) >= bracket]
 
     def _prunes(self, value: float, field: list[float]) -> bool:
-        import optuna
-
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        study = optuna.create_study(
-            direction="maximize" if self._rule.maximize else "minimize",
-            pruner=optuna.pruners.PercentilePruner(100 / self._rule.eta, n_startup_trials=0),
-        )
-        study.add_trials(
-            optuna.trial.create_trial(value=score, intermediate_values={0: score})
-            for score in field
-        )
-        trial = study.ask()
-        trial.report(value, 0)
-        return trial.should_prune()
+        """As in wandb, the first run past the best 1/eta sets the bar, and so goes on too."""
+        rule = self._rule
+        bar = sorted(field, reverse=rule.maximize)[int(1 / rule.eta * len(field))]
+        return value < bar if rule.maximize else value > bar

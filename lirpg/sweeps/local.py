@@ -13,12 +13,12 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from lirpg.errors import UsageError
+from lirpg.errors import UsageError, signals_named
 from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import ONE_THREAD, Group, grouped, last_error, rehearse, work
 
 _PRELOAD = ["lirpg.training", "matplotlib.figure", "matplotlib.backends.backend_agg", __name__]
-_FROM_TERMINAL = signal.SIGINT, signal.SIGQUIT, signal.SIGHUP
+_FROM_TERMINAL = signals_named("INT", "QUIT", "HUP")
 
 
 class LocalLauncher:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lirpg.errors import UsageError, notify, require, suggest
+from lirpg.errors import UsageError, notify, suggest
 from lirpg.sweeps.distributions import parse_number
 from lirpg.sweeps.faults import Faults
 from lirpg.sweeps.hyperband import Hyperband
@@ -76,8 +76,6 @@ def parse_hyperband(rule: Any, objective: Objective, faults: Faults) -> Hyperban
     if not isinstance(rule, dict):
         faults.add(f"early_terminate needs a type and min_iter. {example}")
         return None
-    with faults.at():
-        require("optuna", "search", "early_terminate")
     faults.unknown(rule, ("type", "min_iter", "max_iter", "s", "eta", "strict"), "early_terminate.")
     _word(rule, "early_terminate.type", ("hyperband",), faults)
     strict = _word(rule, "early_terminate.strict", ("false", "true"), faults) == "true"

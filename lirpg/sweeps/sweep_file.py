@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from lirpg.config import Config, flatten, load_config, parse_overrides, read_yaml, shipped_configs
 from lirpg.config.overrides import check_key
 from lirpg.config.yaml_io import YesNo
-from lirpg.errors import UsageError
+from lirpg.errors import UsageError, withheld
 from lirpg.runs.identity import references
 from lirpg.sweeps.command import Command, parse_command
 from lirpg.sweeps.distributions import MAX_RUNS, Distribution, parse_distribution, unquoted
@@ -69,7 +69,8 @@ def load_sweep(
         raise UsageError(f"{path}: this is not a sweep file, which needs method and parameters.")
     if count and count > MAX_RUNS:
         raise UsageError(f"--count can be at most {MAX_RUNS:,}.")
-    sweep = _parse(data, flatten(overrides or {}), count, faults)
+    with withheld():  # each setting is tried alone, and may well do nothing without the others
+        sweep = _parse(data, flatten(overrides or {}), count, faults)
     faults.refuse(f"{path}: ")
     return sweep
 

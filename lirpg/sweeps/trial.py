@@ -10,7 +10,7 @@ from typing import Any
 
 from lirpg.config import Config, flatten, settings
 from lirpg.config.settings import is_bookkeeping
-from lirpg.errors import UsageError
+from lirpg.errors import UsageError, withheld
 from lirpg.runs.folder import RunFolder
 from lirpg.sweeps.history import History, finite
 from lirpg.sweeps.hyperband import Hyperband
@@ -29,6 +29,7 @@ class Trial:
     exported: dict[str, Any] | None = None  # its summary, if an export already holds the run
     hyperband: Hyperband | None = None
     difference: str | None = None  # why the run that has its name is not this point
+    notices: tuple[str, ...] = ()  # what loading its config had to say
 
     @property
     def name(self) -> str:
@@ -70,14 +71,17 @@ class Trial:
 def make_trial(sweep: Sweep, values: Mapping[str, Any], out: Path) -> Trial:
     label = " ".join(f"{key}={printable(values[key])}" for key in sweep.varied)
     try:
-        config, objective = sweep.config(values), sweep.objective
+        with withheld() as notices:
+            config, objective = sweep.config(values), sweep.objective
         if objective.steers and objective.name.startswith("eval/") and not config.eval_every:
             raise UsageError(f"the metric is {objective.name}, so eval_every cannot be 0.")
     except UsageError as error:
         raise UsageError(f"at {label}: {error}" if label else str(error)) from None
     path = out / folder_name(flatten(config.model_dump()), sweep.varied)
     config = config.model_copy(update={"run_dir": str(path)})
-    return Trial(label or path.name, config, path, hyperband=sweep.hyperband)
+    return Trial(
+        label or path.name, config, path, hyperband=sweep.hyperband, notices=tuple(notices)
+    )
 
 
 def folder_name(flat: dict[str, Any], varied: list[str]) -> str:

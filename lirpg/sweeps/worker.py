@@ -51,9 +51,11 @@ def grouped(trials: Sequence[Trial], together: int) -> list[Group]:
     return [tuple(trials[place] for place in own) for own in places]
 
 
-def work(group: Group | Trial) -> int:
+def work(trials: Group) -> int:
     """Start or resume the runs, with all output in the first one's log. Returns an exit status."""
-    trials = (group,) if isinstance(group, Trial) else group
+    # Each point is a wandb run of its own, and with these they would all write to one.
+    for name in ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH"):
+        os.environ.pop(name, None)
     signal.signal(signal.SIGTERM, interrupt)
     try:
         _redirect_output(trials)

@@ -92,7 +92,7 @@ def starting(
         compiled = compiles(learner, collector, None)
         folder = RunFolder.create(config)
         with folder.locked():
-            folder.refuse_if_used()
+            folder.clear()
             if learner.spaces.has_axes:  # for a vector there was no choice
                 notify(lifetimes.describe(config) or describe_policy(config, learner.spaces.obs))
             yield _loop(config)(folder, learner, collector, compiled, callback)

@@ -4,7 +4,7 @@ import math
 import shlex
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from statistics import fmean
@@ -24,6 +24,7 @@ from lirpg.runs.logs import Logs, means
 from lirpg.runs.provenance import origin
 from lirpg.runs.tensorboard_sink import TensorBoardSink
 from lirpg.runs.terminal import Terminal
+from lirpg.runs.wandb_shared import Share
 from lirpg.runs.wandb_sink import WandbSink
 from lirpg.trainers.base import Trainer
 from lirpg.training import callbacks, signals
@@ -66,6 +67,7 @@ class Loop:
         self.earlier_seconds, self.started = 0.0, time.monotonic()
         self.status = "failed"  # until it is known to be anything else
         self.raised: BaseException | None = None  # by the callback, and held until the run is saved
+        self.wandb_sink: Callable[..., WandbSink | Share] = WandbSink  # a population may share one
 
     @contextmanager
     def opened(self, saved: dict[str, Any] | None) -> Iterator[None]:
@@ -91,7 +93,7 @@ class Loop:
             finally:
                 with suppress(OSError, RunError):  # nothing may hide the first error
                     self._summarize(self.status)
-                self.wandb.close(failed=self.status not in ("finished", "stopped"))
+                self.wandb.close(self.status)
 
     def _open(self, saved: dict[str, Any] | None, files: ExitStack) -> None:
         folder, config = self.folder, self.config
@@ -106,11 +108,12 @@ class Loop:
             if saved.get("from_previous"):
                 checkpoint.set_damaged_aside(folder)
             saved.clear()  # it may hold a second copy of the replay buffer
-        self.sinks: list[TensorBoardSink | WandbSink] = []
+        self.sinks: list[TensorBoardSink | WandbSink | Share] = []
         if config.tensorboard:
-            board = TensorBoardSink(folder, self.earlier_seconds)
+            logged_before = earlier.get("settings", {}).get("tensorboard", False)
+            board = TensorBoardSink(folder, self.earlier_seconds, logged_before)
             self.sinks.append(files.enter_context(closing(board)))
-        self.wandb = WandbSink(config, folder.path, earlier.get("wandb"))
+        self.wandb = self.wandb_sink(config, folder.path, earlier.get("wandb"))
         self.sinks.append(self.wandb)
         self.origin["wandb"] = self.wandb.address
 

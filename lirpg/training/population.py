@@ -1,6 +1,6 @@
 """Several independent runs in one process. Each member is an ordinary run, in its own folder."""
 
-import resource
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
@@ -18,8 +18,9 @@ from lirpg.errors import Interrupted, RunError, UsageError, notify, said_once
 from lirpg.runs import identity
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.terminal import Terminal
+from lirpg.runs.wandb_shared import SharedRun, must_share
 from lirpg.trainers.building import rehearse
-from lirpg.trainers.sizes import check_sizes, footprint
+from lirpg.trainers.sizes import check_sizes, footprint, gigabytes
 from lirpg.training import sharing, signals
 from lirpg.training.callbacks import Callback
 from lirpg.training.launch import Run, Stored, checked, isolated, resuming, starting
@@ -87,6 +88,10 @@ def run_together(members: Sequence[Member | None], going_on: str = "") -> dict[i
         lockstep = Lockstep({**batched, **stepping}, len(members), own_globals)
         for loop in loops.values():
             loop.compiled = compiled
+        if must_share(m.stored.summary.get("wandb") for m in present.values() if m.stored):
+            shared = stack.enter_context(closing(SharedRun()))
+            for loop in loops.values():
+                loop.wandb_sink = shared.join
         _drive(lockstep, loops, present, going_on)
         return {
             slot: Run(loop.folder.path, loop.folder.read_summary()) for slot, loop in loops.items()
@@ -108,6 +113,7 @@ def _drive(
     lockstep: Lockstep, loops: dict[int, Loop], members: dict[int, Member], going_on: str
 ) -> None:
     raised: list[BaseException] = []
+    failed: set[Loop] = set()
 
     def live(loop: Loop, member: Member) -> None:
         try:
@@ -123,6 +129,7 @@ def _drive(
         except Interrupted:
             pass
         except (RunError, UsageError) as error:
+            failed.add(loop)
             if member.on_error:
                 member.on_error(error)
             else:
@@ -135,9 +142,8 @@ def _drive(
 
     def show(last: bool = False) -> None:
         if last or time.monotonic() - shown[0] > 0.2:
-            scores = [
-                getattr(loop, "logs", None) and loop.logs.final_return for loop in loops.values()
-            ]
+            sound = (loop for loop in loops.values() if loop not in failed)
+            scores = [getattr(loop, "logs", None) and loop.logs.final_return for loop in sound]
             known = [score for score in scores if score is not None]
             terminal.show(steps(), fmean(known) if known else None, last)
             shown[0] = time.monotonic()
@@ -162,12 +168,21 @@ def make_room(config: Config, count: int) -> None:
     """Refuse more members than the memory holds, and raise the limit on open files for them."""
     check_sizes(config, spaces := probe(config), resuming=True)
     # A batched update holds a second copy of each member's data, and its intermediate values.
-    each, room = 3 * footprint(config, spaces) + _OVERHEAD, 0.8 * memory_limit()
+    # Lives are batched already, and their runs take turns.
+    copies = 1 if config.lifetime.episodes else 3
+    each, room = copies * footprint(config, spaces) + _OVERHEAD, 0.8 * memory_limit()
     if count > 1 and count * each > room:
         raise UsageError(
-            f"{count:,} runs together need {count * each / 1e9:,.1f} GB, and {room / 1e9:.1f} GB "
+            f"{count:,} runs together need {gigabytes(count * each)}, and {gigabytes(room)} "
             f"of memory can be spared. Train {max(1, int(room // each)):,} or fewer at a time."
         )
+    if os.name == "posix":
+        _allow_files(config, count)
+
+
+def _allow_files(config: Config, count: int) -> None:
+    import resource
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     files = 5 + 3 * config.env.num_envs * config.env.subprocess
     if 0 <= hard < (wanted := 64 + count * files):

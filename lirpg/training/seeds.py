@@ -29,25 +29,35 @@ def train_seeds(config: Config, count: int) -> list[Run]:
     with isolated(config):
         make_room(config, count)
     if config.run_dir:
-        top = RunFolder(config.run_dir)
-        if top.holds_run() or (top.path / MANIFEST).exists():
-            raise UsageError(
-                f"{top.path} already holds runs. Use `lirpg resume`, or another run_dir."
-            )
-        for member in _configs(config, count, top.path):
-            RunFolder(str(member.run_dir)).refuse_if_used()
+        _refuse_if_used(RunFolder(config.run_dir), config, count)
     rehearse(config)
-    path = RunFolder.create(config).path
-    manifest = {"format_version": FORMAT_VERSION, "seeds": count}
-    with refusals(path), replacing(path / MANIFEST) as file:
-        settings = dump_yaml(config.model_dump(exclude={"run_dir"}))
-        file.write(json.dumps(manifest | {"config": settings}, indent=2).encode())
-    notify(f"{count} runs in: {path}")
-    return list(
-        run_together(
-            [Member(each) for each in _configs(config, count, path)], _command(path)
-        ).values()
-    )
+    top = RunFolder.create(config)
+    with top.locked():  # a manifest with no runs is replaced, so it keeps no second launch out
+        _refuse_if_used(top, config, count)
+        for member in _earlier_members(top):
+            with member.locked():
+                member.clear()
+        manifest = {"format_version": FORMAT_VERSION, "seeds": count}
+        with refusals(top.path), replacing(top.manifest) as file:
+            settings = dump_yaml(config.model_dump(exclude={"run_dir"}))
+            file.write(json.dumps(manifest | {"config": settings}, indent=2).encode())
+        notify(f"{count} runs in: {top.path}")
+        members = [Member(each) for each in _configs(config, count, top.path)]
+        return list(run_together(members, _command(top.path)).values())
+
+
+def _earlier_members(top: RunFolder) -> list[RunFolder]:
+    with refusals(top.path):
+        folders = map(RunFolder, top.path.glob("seed-*/") if top.manifest.exists() else ())
+        return [folder for folder in folders if folder.holds_run()]
+
+
+def _refuse_if_used(top: RunFolder, config: Config, count: int) -> None:
+    """A population in which no member took a step gives way to the corrected command."""
+    if top.holds_run() or not all(member.never_stepped() for member in _earlier_members(top)):
+        raise UsageError(f"{top.path} already holds runs. Use `lirpg resume`, or another run_dir.")
+    for member in _configs(config, count, top.path):
+        RunFolder(str(member.run_dir)).refuse_if_used()
 
 
 def resume_seeds(path: Path, total_steps: int | None) -> list[Run]:
@@ -98,9 +108,12 @@ def report(runs: list[Run]) -> int:
 def _summary(runs: list[Run]) -> str:
     """One line for a population, after one for the mean of its learned weights."""
     statuses = Counter(run.summary.get("status", "failed") for run in runs)
-    parts = [", ".join(f"{count} {status}" for status, count in statuses.items())]
+    # The scores follow the count of the finished runs, which are the only ones that they cover.
+    order = sorted(statuses, key="finished".__eq__)
+    parts = [f"{statuses[status]} {status}" for status in order]
+    finished = [run.summary for run in runs if run.summary.get("status") == "finished"]
     for key, name in (("final_return", "final return"), ("success_rate", "success rate")):
-        if values := [run.summary[key] for run in runs if run.summary.get(key) is not None]:
+        if values := [summary[key] for summary in finished if summary.get(key) is not None]:
             parts.append(f"{name} {fmean(values):.4g} ({min(values):.4g} to {max(values):.4g})")
     line = f"{', '.join(parts)}: {runs[0].path.parent}"
     learned = [run.summary["weights"] for run in runs if "weights" in run.summary]

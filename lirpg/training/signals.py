@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from lirpg.errors import STOP_SIGNALS
+from lirpg.errors import STOP_SIGNALS, signals_named
 
 # `timeout` and `uv run` pass on a Ctrl-C that we also get directly. That is not a second one.
 _ECHO_SECONDS = 0.1
+_FROM_KEYBOARD = signals_named("INT", "QUIT")
 
 
 def _is_ours(number: int) -> bool:
     """`nohup` ignores SIGHUP, and a launcher may have its own use for SIGUSR1 or SIGUSR2."""
-    if number in (signal.SIGUSR1, signal.SIGUSR2):
+    if number in signals_named("USR1", "USR2"):
         return signal.getsignal(number) == signal.SIG_DFL
     return number in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(number) != signal.SIG_IGN
 
@@ -30,7 +31,7 @@ def deferred() -> Iterator[list[int]]:
         nonlocal first
         if not received:
             first = time.monotonic()
-        elif number in (signal.SIGINT, signal.SIGQUIT) and time.monotonic() > first + _ECHO_SECONDS:
+        elif number in _FROM_KEYBOARD and time.monotonic() > first + _ECHO_SECONDS:
             raise KeyboardInterrupt
         received.append(number)
 

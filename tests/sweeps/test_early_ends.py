@@ -57,11 +57,11 @@ def stops(pruner, step, value):
     ("own", "strict", "stopped"),
     [
         ([0], False, False),  # before the bracket
-        ([0, 6.5], False, False),  # third of nine
-        ([0, 5.5], False, True),  # fourth
-        ([9, 5.5], False, True),  # a lucky start counts for nothing
-        ([0, 5.5, 9], False, False),  # it has improved since
-        ([0, 5.5, 9], True, True),
+        ([0, 5.5], False, False),  # fourth of nine
+        ([0, 4.5], False, True),  # fifth
+        ([9, 4.5], False, True),  # a lucky start counts for nothing
+        ([0, 4.5, 9], False, False),  # it has improved since
+        ([0, 4.5, 9], True, True),
         ([0, 0, 0, 0], False, False),  # its last step
     ],
 )
@@ -75,14 +75,29 @@ def test_the_best_third_goes_on(sign, own, strict, stopped):
     assert stops(pruner, len(own), sign * own[-1]) == stopped
 
 
+@pytest.mark.parametrize(
+    ("eta", "runs", "kept"), [(3, 1, 1), (3, 2, 1), (3, 3, 2), (3, 9, 4), (2, 2, 2), (2, 7, 4)]
+)
+def test_as_many_go_on_as_under_wandb(eta, runs, kept):
+    names = [str(score) for score in range(runs)]
+    name_rivals(Path(), names)
+    for name in names:
+        log(name, int(name))
+    rule = Hyperband("m", True, (1, 9), eta, False)
+    going = [name for name in names if not stops(Pruner(rule, Path(name), 99), 2, int(name))]
+    assert going == names[-kept:]
+
+
 def test_the_first_run_at_a_bracket_is_judged_when_a_rival_arrives():
-    name_rivals(Path(), ["own", "equal", "better"])
+    name_rivals(Path(), ["own", "equal", "better", "best"])
     pruner = Pruner(Hyperband("m", True, (1, 9), 3, False), Path("own"), total_steps=99)
     assert not stops(pruner, 1, 5)
     log("equal", 5)
     assert not stops(pruner, 2, 5)
     log("better", 6)
-    assert stops(pruner, 3, 5)
+    assert not stops(pruner, 3, 5)  # the second of three sets the bar
+    log("best", 7)
+    assert stops(pruner, 4, 5)
 
 
 def test_a_log_that_a_resume_rewrites_loses_no_value():

@@ -138,3 +138,15 @@ def test_a_bayesian_search_reports_its_best_run(write_sweep, sweep):
     assert len(summaries) == 3, errors
     assert f"Best final_return: {max(s['final_return'] for s in summaries):.1f}" in output
     assert sweep(file, "--out=out", "--dry-run")[1].count("finished") == 3
+
+
+def test_spawned_workers_find_the_users_code_and_get_wandb_runs_of_their_own(
+    write_sweep, sweep, monkeypatch
+):
+    monkeypatch.setattr("multiprocessing.get_all_start_methods", lambda: ["spawn"])
+    monkeypatch.setenv("WANDB_RUN_ID", "outer")
+    file = write_sweep(moody("a") | {"seed": {"values": [0, 1]}})
+    code, output, errors = sweep(file, "--out=out", "--together=2", "--wandb.mode=offline")
+    assert code == 0 and "2 of 2 runs finished" in output, errors
+    summaries = (json.loads(path.read_text()) for path in Path("out").glob("*/summary.json"))
+    assert len({summary["wandb"]["id"] for summary in summaries} - {"outer"}) == 2

@@ -283,3 +283,12 @@ def test_a_dry_run_lists_the_runs_and_writes_nothing(write_sweep, capsys):
     assert [row.split()[::2] for row in rows] == [["new", "seed=0"], ["new", "seed=1"]]
     assert total.startswith("2 runs")
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("kinds", "warned"), [(["lirpg"], False), (["none", "lirpg"], False), (["none", "rnd"], True)]
+)
+def test_a_key_is_called_idle_only_if_no_point_acts_on_it(write_sweep, sweep, kinds, warned):
+    parameters = {"intrinsic.kind": {"values": kinds}, "meta.frozen": {"values": [True, False]}}
+    code, _, errors = sweep(write_sweep(parameters), "--dry-run")
+    assert code == 0 and ("meta.frozen does nothing" in errors) == warned

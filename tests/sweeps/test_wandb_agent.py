@@ -18,6 +18,7 @@ from lirpg.config import flatten, group_name, shipped_configs
 from lirpg.sweeps.driver import make_plan
 from lirpg.sweeps.search import draw
 from lirpg.sweeps.sweep_file import load_sweep
+from tests.tools import metrics
 
 SHIPPED = {path.stem: path for path in (shipped_configs() / "sweeps").glob("*.yaml")}
 SIZES = {"mujoco": 200, "atari": 225, "ddpg": 60, "demo": 24, "tutorial": 10, "bayes": 40}
@@ -130,12 +131,12 @@ def test_each_seed_is_one_run_of_its_group_and_logs_the_metric(project, monkeypa
         processes.append(subprocess.Popen(command_line(template, values), env=environment))
     assert [process.wait() for process in processes] == [0, 0]
 
-    metrics = {agent.load_sweep_config(str(file))["metric"]["name"] for file in SHIPPED.values()}
-    metrics.remove("success_rate")  # the demo's, which CartPole-v1 does not have
+    wanted = {agent.load_sweep_config(str(file))["metric"]["name"] for file in SHIPPED.values()}
+    wanted.remove("success_rate")  # the demo's, which CartPole-v1 does not have
     found = set()
     for summary in Path("runs").rglob("summary.json"):
         run, config, history = offline_run(summary.parent)
-        assert metrics <= history[-1].keys()
+        assert wanted <= history[-1].keys()
         final = json.loads(summary.read_text())["final_return"]
         assert history[-1]["final_return"] == pytest.approx(final)
         assert run.sweep_id == "abc" and run.run_group
@@ -155,3 +156,19 @@ def test_lirpg_sweep_needs_no_server_and_groups_its_runs_too(write_sweep, sweep)
         ids.add(run.run_id)
     assert sorted(groups.values(), key=len) == [{("a2c", 0)}, {("ppo", 0), ("ppo", 1)}]
     assert len(ids) == 3
+
+
+@pytest.mark.parametrize("agent_sets", [{}, {"SWEEP_ID": "abc"}], ids=["run-id", "agent"])
+def test_a_population_that_is_given_one_run_logs_its_mean_and_each_member(agent_sets, project):
+    variables = {"MODE": "offline", "RUN_ID": "only"} | agent_sets
+    environment = os.environ | {f"WANDB_{key}": value for key, value in variables.items()}
+    command = [sys.executable, "-m", "lirpg", "train", "tiny.yaml", "--seeds=2", "--run_dir=all"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "wandb failed" not in done.stderr, done.stderr
+    run, _, history = offline_run(project / "all/seed-0")
+    assert run.run_id == "only"
+    logs = [metrics(project / f"all/seed-{seed}") for seed in (0, 1)]
+    assert [sent["step"] for sent in history] == [64, 128, 192, 256]
+    scores = [log[-1]["final_return"] for log in logs]
+    assert [history[-1][f"seed-{seed}/final_return"] for seed in (0, 1)] == scores
+    assert history[-1]["final_return"] == sum(scores) / 2

@@ -110,3 +110,17 @@ def test_a_second_ctrl_c_ends_an_environment_that_hangs(tmp_path):
         assert process.wait(60) == -signal.SIGINT
         with pytest.raises(ProcessLookupError):
             os.killpg(process.pid, 0)
+
+
+def test_a_platform_with_only_the_signals_of_windows_can_train(tmp_path):
+    code = """if True:
+        import signal, sys
+        for name in "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGXCPU":
+            delattr(signal, name)
+            del signal.Signals._member_map_[name]
+        import lirpg.sweeps.driver, lirpg.sweeps.local
+        from lirpg.cli import main
+        sys.exit(main())"""
+    words = flags({"run_dir": tmp_path, "total_steps": 16, "seeds": 2})
+    subprocess.run([sys.executable, "-c", code, "train", *words], check=True)
+    assert state(tmp_path / "seed-1") == ("finished", 16)
