@@ -51,13 +51,15 @@ def test_a_run_on_the_gpu_is_the_run_on_the_cpu(name, tmp_path):
         assert metrics(run.path)[0] == pytest.approx(metrics(cpu.path)[0], 1e-5, 1e-8)
 
 
+@pytest.mark.parametrize("way", [EAGER, GRAPHS], ids=["eager", "graphs"])
 @pytest.mark.parametrize("name", CASES | LIVES)
-def test_a_run_resumes_bit_for_bit_and_opens_on_the_cpu(name, tmp_path):
+def test_a_run_resumes_bit_for_bit_and_opens_on_the_cpu(name, way, tmp_path, monkeypatch):
     def stop(row):
         raise lirpg.Stopped
 
-    whole = lirpg.train(config(name, GRAPHS, run_dir=tmp_path / "a"))
-    cut = lirpg.train(config(name, GRAPHS, run_dir=tmp_path / "b"), stop)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)  # as many scripts set it
+    whole = lirpg.train(config(name, way, run_dir=tmp_path / "a"))
+    cut = lirpg.train(config(name, way, run_dir=tmp_path / "b"), stop)
     assert cut.summary["steps"] < lirpg.resume(cut.path).summary["steps"]
     assert_same_run(whole.path, cut.path)
     assert lirpg.load(cut.path).outcomes(1)[0]["episode_length"] > 0
@@ -78,6 +80,25 @@ def test_each_member_of_a_population_is_the_same_seed_alone(name, tmp_path, caps
         alone = lirpg.train(config(name, seed=1, run_dir=tmp_path / "alone"))
     assert "slower" not in capsys.readouterr().err
     torch.testing.assert_close(weights(together[1]), weights(alone), rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("layer", [torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU])
+def test_a_recurrent_layer_is_differentiated_twice_as_on_the_cpu(layer, tmp_path):
+    class Policy(torch.nn.Module):
+        def __init__(self, *_):
+            super().__init__()
+            self.layer = layer(1, 2)
+
+        def forward(self, obs):
+            return self.layer(obs.T[..., None])[0][-1]
+
+    settings = LIRPG | {"algo": "a2c", "network.policy": Policy}
+    with float64():
+        cpu, gpu = (
+            lirpg.train(tools.tiny(settings, device=device, run_dir=tmp_path / device))
+            for device in ("cpu", "cuda")
+        )
+    torch.testing.assert_close(weights(gpu), weights(cpu), rtol=1e-6, atol=1e-8)
 
 
 def test_a_replay_leaves_earlier_results_alone():

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from lirpg.networks.recurrence import avoiding_cudnn
+
 
 class State(NamedTuple):
     """All that an optimiser step reads and writes. A step returns a new one."""
@@ -52,7 +54,8 @@ def call(module: Callable[..., Any], params: Tensor, *args: Any, **kwargs: Any) 
     `module` may also be one of a module's methods, as in `call(agent.get_value, params, obs)`.
     """
     owner = module if isinstance(module, nn.Module) else _Method(module)
-    return call_with(owner, unflatten(owner, params), args, kwargs)
+    with avoiding_cudnn(owner):
+        return call_with(owner, unflatten(owner, params), args, kwargs)
 
 
 def call_with(module: nn.Module, pieces: dict[str, Tensor], args: Any, kwargs: Any) -> Any:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lirpg.config.references import resolve
 from lirpg.errors import UsageError, describe
+from lirpg.networks.recurrence import avoid_cudnn
 
 
 def construct(
@@ -36,6 +37,7 @@ def construct(
             f"{key}: {reference} uses spectral_norm, which must change a buffer at every call, and "
             "an update here changes none. Divide the weight by torch.linalg.matrix_norm(weight, 2)."
         )
+    avoid_cudnn(module)
     return module.to(torch.get_default_dtype())
 
 

@@ -14,6 +14,9 @@ class RE3(BuiltIn):
     """r = log(1 + d / σ), where d is the distance from f(s′) to its k-th nearest neighbour.
 
     The neighbours are the latest states of all environments, and σ is the deviation of d so far.
+
+    This mixes two variants in the authors' code. For control from pixels they pay d / σ, with no
+    logarithm. On MiniGrid they take the logarithm, but d is the mean distance to the nearest five.
     """
 
     raw_observations = True  # or a stored code would come to mean another state

@@ -20,7 +20,9 @@ def _grown(ring: np.ndarray, rows: int, like: np.ndarray) -> np.ndarray:
 class Redistribute(BuiltIn):
     """r(s, a) is regressed so that its mean over a delay window is the payment per step.
 
-    A long window is estimated from a sample of its steps, as in RRD (Ren et al., 2022).
+    A long window is estimated from a sample of its steps, as in RRD (Ren et al., 2022). The
+    authors' network also reads s − s′, and this one does not. So a reward that depends on where a
+    step led is fitted only by its mean, given s and a.
 
     It keeps raw observations, and normalises each batch as it is drawn. The statistics move, so
     a number stored normalised would come to mean another state.

@@ -25,9 +25,11 @@ from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import verify
 from lirpg.runs.terminal import rounded
 from lirpg.trainers.base import Trainer
-from lirpg.trainers.building import build, rehearse, worth_compiling
+from lirpg.trainers.building import build, worth_compiling
 from lirpg.trainers.sizes import check_sizes
+from lirpg.training import own_code
 from lirpg.training.callbacks import Callback
+from lirpg.training.determinism import repeatable
 from lirpg.training.lifetimes import LifetimeLoop
 from lirpg.training.loop import Loop, drive
 
@@ -57,7 +59,7 @@ Compiles = Callable[[Trainer, Collector, bool | None], bool]
 
 
 def _compiles(learner: Trainer, collector: Collector, before: bool | None) -> bool:
-    examples, config = rehearse(learner), learner.config
+    examples, config = own_code.rehearsed(learner, before is not None), learner.config
     # The two paths round differently, so a run stays on the one that it began with.
     wanted = worth_compiling(config) if before is None else before
     return wanted and learner.compile(examples, insist=before is None and config.compile is True)
@@ -190,7 +192,7 @@ def validate(config: Config) -> None:
 
 def prepare(config: Config) -> tuple[Trainer, list[Example]]:
     learner = learner_for(config)
-    return learner, rehearse(learner)
+    return learner, own_code.rehearsed(learner)
 
 
 def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Trainer:
@@ -252,14 +254,15 @@ def _explain_schedule(config: Config, planned: int, steps: int) -> None:
 
 @contextmanager
 def isolated(config: Config) -> Iterator[None]:
-    """Leave torch's threads and the global generators as the caller's script had them.
+    """Leave torch's settings and the global generators as the caller's script had them.
 
     Meanwhile, output that cannot be written is dropped.
     """
     before = torch.get_num_threads()
     torch.set_num_threads(config.threads)
+    kernels = repeatable() if config.device.startswith("cuda") else nullcontext()
     try:
-        with seeding.globals_kept(), streams.forgiving():
+        with seeding.globals_kept(), streams.forgiving(), kernels:
             yield
     finally:
         torch.set_num_threads(before)

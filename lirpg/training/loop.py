@@ -5,7 +5,7 @@ import shlex
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +15,7 @@ import torch
 
 from lirpg import seeding
 from lirpg.agent import Agent
+from lirpg.compilation import Program, intercepted
 from lirpg.envs.collector import DIVERGED, Collector
 from lirpg.errors import Interrupted, RunError, Stopped, UsageError, describe, notify
 from lirpg.runs import checkpoint, curve, identity
@@ -27,10 +28,14 @@ from lirpg.runs.terminal import Terminal
 from lirpg.runs.wandb_shared import Share
 from lirpg.runs.wandb_sink import WandbSink
 from lirpg.trainers.base import Trainer
-from lirpg.training import callbacks, signals
+from lirpg.training import callbacks, own_code, signals
 from lirpg.training.callbacks import Callback
 
 _REWARD_SNAPSHOTS = 10
+
+
+def _as_written(program: Program[..., Any], arguments: tuple[Any, ...]) -> Any:
+    return program.eagerly(*arguments)
 
 
 def drive(loop: "Loop", saved: dict[str, Any] | None) -> None:
@@ -67,6 +72,8 @@ class Loop:
         self.earlier_seconds, self.started = 0.0, time.monotonic()
         self.status = "failed"  # until it is known to be anything else
         self.raised: BaseException | None = None  # by the callback, and held until the run is saved
+        self.batched = False  # whether a population runs its updates
+        self.untraced = False  # once the user's code has changed under its trace
         self.wandb_sink: Callable[..., WandbSink | Share] = WandbSink  # a population may share one
 
     @contextmanager
@@ -127,6 +134,8 @@ class Loop:
             seeding.seed_globals(self.config.seed)
             self.collector.start()
             self._snapshot_reward()
+        self.traced = own_code.parts(self.learner) if self.compiled or self.batched else []
+        self.frozen = own_code.state(self.traced)
         self.logged = self.learner.steps, time.monotonic()
 
     @property
@@ -135,6 +144,10 @@ class Loop:
 
     def advance(self) -> None:
         """One rollout and its update, and whatever then falls due."""
+        with intercepted(_as_written) if self.untraced else nullcontext():
+            self._advance()
+
+    def _advance(self) -> None:
         config = self.config
         self._step()
         evaluating = self._due(config.eval_every)
@@ -231,10 +244,20 @@ class Loop:
                 row |= callbacks.call(self.callback, row, agent)
             except BaseException as error:
                 self.raised = error
+        self._leave_a_stale_trace()
         logs.add_metrics(row)
         for sink in self.sinks:
             sink.log(row)
         self.logged = learner.steps, time.monotonic()
+
+    def _leave_a_stale_trace(self) -> None:
+        """A callback may set an attribute of the user's network, as a schedule does."""
+        if name := own_code.changed(self.frozen, self.traced):
+            steps = self.learner.steps
+            notify(f"running eagerly from step {steps:,}, which is slower: {name} changes")
+            self.traced, self.frozen, self.untraced, self.compiled = [], {}, True, False
+            if isinstance(acting := getattr(self.learner, "policy", None), Program):
+                acting.release()  # it is called on arrays, past any interceptor
 
     def _finish(self) -> None:
         """This comes after the last checkpoint, so an extended run's logs bear no trace of it."""

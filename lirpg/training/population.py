@@ -19,9 +19,8 @@ from lirpg.runs import identity
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.terminal import Terminal
 from lirpg.runs.wandb_shared import SharedRun, must_share
-from lirpg.trainers.building import rehearse
 from lirpg.trainers.sizes import check_sizes, footprint, gigabytes
-from lirpg.training import sharing, signals
+from lirpg.training import own_code, sharing, signals
 from lirpg.training.callbacks import Callback
 from lirpg.training.launch import Run, Stored, checked, isolated, resuming, starting
 from lirpg.training.lockstep import Lockstep
@@ -87,7 +86,7 @@ def run_together(members: Sequence[Member | None], going_on: str = "") -> dict[i
         stepping = {} if own_globals else {native.STEP.name: Joined(native.STEP)}
         lockstep = Lockstep({**batched, **stepping}, len(members), own_globals)
         for loop in loops.values():
-            loop.compiled = compiled
+            loop.compiled, loop.batched = compiled, bool(batched)
         if must_share(m.stored.summary.get("wandb") for m in present.values() if m.stored):
             shared = stack.enter_context(closing(SharedRun()))
             for loop in loops.values():
@@ -100,8 +99,8 @@ def run_together(members: Sequence[Member | None], going_on: str = "") -> dict[i
 
 def _opening(member: Member, rehearses: bool) -> AbstractContextManager[Loop]:
     def compiles(trainer: Any, collector: Any, before: Any) -> bool:
-        if rehearses:
-            rehearse(trainer)
+        if rehearses or own_code.parts(trainer):  # which may count its calls
+            own_code.rehearsed(trainer, before is not None)
         return False
 
     if member.stored:

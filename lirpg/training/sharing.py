@@ -14,6 +14,7 @@ from lirpg.plain import pack
 from lirpg.runs.identity import references
 from lirpg.trainers.base import Trainer
 from lirpg.trainers.building import blank_rollout, rehearse
+from lirpg.training import own_code
 
 # Batched and eager, a step of the whole population costs about as much as this many members' steps
 # do in compiled code. Compiling takes about as long as _REPAYING such steps.
@@ -39,7 +40,8 @@ def batch(members: list[Trainer], width: int, compiled: bool) -> tuple[dict[str,
     if reason or not getattr(first, "batchable", True):
         if reason:
             notify(f"running member by member, which is slower: {reason}")
-        return {}, compiled and all(each.compile(rehearse(each), insist=False) for each in members)
+        traceable = compiled and not any(each.reward.obstacle for each in members)
+        return {}, traceable and all(each.compile(rehearse(each), insist=False) for each in members)
     # A user's code can also keep a constant where `_constants` does not look, as in a closure.
     others = [each for each in members if each.config.seed != first.config.seed]
     twins = _examples(others[0]) if others and any(references(first.config)) else []
@@ -59,8 +61,10 @@ def batch(members: list[Trainer], width: int, compiled: bool) -> tuple[dict[str,
 
 def _apart(members: list[Trainer]) -> str | None:
     """Why no update can be shared, if that is so."""
-    if obstacle := members[0].reward.obstacle:
+    if obstacle := next(filter(None, (each.reward.obstacle for each in members)), None):
         return obstacle
+    if members[0].config.compile is False and own_code.parts(members[0]):
+        return "with compile=false, your own code is never traced"
     first = _constants(members[0]) if len(members) > 1 else {}
     for other in members[1:]:
         theirs = _constants(other)

@@ -132,7 +132,7 @@ class GlobalNoise(lirpg.Term):
 
 @pytest.mark.parametrize("term", [Constants, Number, Hidden, Branching, GlobalNoise])
 def test_a_term_that_cannot_be_batched_runs_member_by_member(term, tmp_path):
-    settings = {"terms.own.source": term, "algo": "a2c"}
+    settings = {"terms.own.source": term, "algo": "a2c", "compile": "auto"}
     together = lirpg.train_together(
         configs(tmp_path / "a", settings, *({"seed": s} for s in (0, 1, 0)))
     )
