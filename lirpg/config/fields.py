@@ -3,7 +3,15 @@
 import os
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+)
 
 from lirpg.config.references import name_of
 from lirpg.config.yaml_io import YesNo
@@ -62,6 +70,8 @@ Real = Annotated[float, _NUMBER]
 Positive = Annotated[float, Field(gt=0), _NUMBER]
 NonNegative = Annotated[float, Field(ge=0), _NUMBER]
 Fraction = Annotated[float, Field(ge=0, le=1), _NUMBER]
+# A whole one stays an int, as stored settings and the names made from them have it.
+Ratio = Annotated[float, Field(ge=1e-3), _NUMBER, AfterValidator(lambda x: x if x % 1 else int(x))]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
 Reference = Annotated[str, BeforeValidator(_reference)]
 Kwargs = Annotated[dict[str, Any], BeforeValidator(lambda value: _plain(value or {}))]

@@ -9,6 +9,7 @@ from lirpg.config.fields import (
     Fraction,
     NonNegative,
     Positive,
+    Ratio,
     Real,
     Reference,
     Section,
@@ -144,7 +145,7 @@ class OffPolicySettings(LearnerSettings):
     warmup_steps: Whole = 1000
     tau: Annotated[Positive, Field(le=1)] = 0.005
     n_step: Count = 1
-    update_every: Count = 1
+    update_every: Ratio = 1
 
     def updates(self, steps: int, envs: int) -> float:
         return (steps - self.warmup_steps) / self.update_every

@@ -151,11 +151,6 @@ class Config(Section):
         return settings
 
     @property
-    def on_policy(self) -> Any:
-        """The section of A2C or PPO, whichever is in use."""
-        return self.ppo if self.off_policy else self.learner
-
-    @property
     def off_policy(self) -> bool:
         return self.learner.off_policy
 

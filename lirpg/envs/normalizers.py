@@ -3,8 +3,19 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 CLIP = 10.0
+# Root mean squares. Those of MuJoCo's usual tasks lie between 0.08 and 9, under random actions.
+_LARGE, _SMALL, _TINY = 15.0, 0.1, 0.005
+
+
+def is_ill_scaled(obs: np.ndarray, space: Box) -> bool:
+    """Whether a feature of `obs` [T, N, ...] is, or may become, far too large or too small."""
+    sizes = np.sqrt(np.square(obs, dtype=float).mean((0, 1)))
+    sizes, bounds = sizes[sizes > 0], abs(np.stack([space.low, space.high]))
+    large = (sizes > _LARGE).any() or ((bounds > 10 * _LARGE) & (bounds < 1e30)).any()
+    return bool(large or (sizes.size and (sizes.max() < _SMALL or sizes.min() < _TINY)))
 
 
 class RunningMoments:
@@ -40,6 +51,12 @@ class Normalizer:
         self.enabled = enabled
         self.moments = RunningMoments(shape if enabled else ())
         self._refresh()
+
+    def enable(self, obs: np.ndarray) -> None:
+        """From here on, starting with the statistics of `obs` [T, N, ...]."""
+        self.enabled, self.moments = True, RunningMoments(obs.shape[2:])
+        self._refresh()
+        self.update(obs)
 
     def _refresh(self) -> None:
         self._mean = self.moments.mean.astype(np.float32)

@@ -34,7 +34,7 @@ class Learner(ABC):
     # Where consecutive steps get their data: "minibatches" of one rollout, new "rollouts", or
     # a "replay".
     sampling: ClassVar[str]
-    update_every = 1  # new transitions for each gradient step, for a learner with a replay
+    update_every = 1  # new transitions that earn a gradient step, at the least
     rollout_steps: int
     rule: Any
 

@@ -1,7 +1,9 @@
 """What off-policy learners share: a replay, and critic steps in time with new transitions."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from torch import Tensor, nn
 from lirpg import seeding
 from lirpg.compilation import Program
 from lirpg.config import Config
+from lirpg.envs.normalizers import is_ill_scaled
 from lirpg.envs.replay import Replay
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
@@ -43,7 +46,8 @@ class OffPolicy(Learner):
         self.targets = {name: model.state.params for name, model in self.models.items()}
         rates = settings.actor_lr, settings.critic_lr, settings.tau
         self.rates: Any = Rates._make(map(self.tensor, rates))
-        self.rule, self.update_every = self._rule(), settings.update_every
+        self.rule, self.update_every = self._rule(), math.ceil(settings.update_every)
+        self.price = Fraction(settings.update_every).limit_denominator(1000)
         self.step = Program(self.rule.step)
         self.replay, self.owed = Replay(settings.buffer_size, config.env.num_envs), 0
 
@@ -91,9 +95,22 @@ class OffPolicy(Learner):
         self.replay.add(rollout)
         if self.steps < self.settings.warmup_steps:
             return 0
-        price = cycles * self.rule.delay * self.update_every
-        due, self.owed = divmod(self.owed + rollout.reward.size, price)
+        earned = rollout.reward.size * self.price.denominator
+        due, self.owed = divmod(self.owed + earned, cycles * self.rule.delay * self.price.numerator)
         return due
+
+    def advance(self, rollout: Rollout) -> None:
+        before = self.steps
+        super().advance(rollout)
+        if before < max(self.settings.warmup_steps, 1) <= self.steps:
+            self._choose_normalizer()
+
+    def _choose_normalizer(self) -> None:
+        """These learners are tuned on raw observations, but only on those of an ordinary size."""
+        if self.config.env.normalize_obs == "auto" and self.spaces.has_scale:
+            seen = self.replay.columns["obs"][: self.replay.added]
+            if is_ill_scaled(seen, self.spaces.obs):
+                self.normalizer.enable(seen)
 
     def hurry(self) -> None:
         self.steps = max(self.steps, self.settings.warmup_steps)

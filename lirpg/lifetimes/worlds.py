@@ -56,6 +56,8 @@ class TensorWorld:
     ) -> Moved:
         """`clock` counts the episode's steps with this one, and `left` the life's episodes."""
         task, split = self.task, self.task.step_noise
+        if isinstance(space := task.action_space, gym.spaces.Box):
+            action = action.clamp(*(action.new_tensor(x.tolist()) for x in (space.low, space.high)))
         state, reward, terminated, info = task.step(state, action, noise[:, :split])
         done, again = terminated | (clock >= self.limit), noise[:, split:]
         fresh = task.restart(state, again) if isinstance(task, Family) else task.reset(again)
@@ -186,5 +188,5 @@ def tensor_world(config: Config, spaces: Spaces, keys: Mapping[str, str]) -> Ten
     seen, actions = spaces.observation_space, spaces.action_space
     floats = isinstance(seen, gym.spaces.Box) and seen.shape and not spaces.bytes
     if isinstance(layer, TaskEnv) and floats and actions == spaces.action:
-        return TensorWorld(layer.task, min([*limits, layer.task.max_steps]), config, keys)
+        return TensorWorld(layer.task, min(limits, default=layer.task.max_steps), config, keys)
     return None
