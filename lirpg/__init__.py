@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lirpg import aliases, tasks
+from lirpg import tasks
 
 if TYPE_CHECKING:
     from lirpg import meta
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from lirpg.rewards import RewardSource, Term
     from lirpg.tasks.base import Family, Task
     from lirpg.training import resume, train, train_together
-
-aliases.install()
 
 __version__ = "0.1.0"
 __all__ = [

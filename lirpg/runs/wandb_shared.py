@@ -72,6 +72,7 @@ class Share:
         run.going.remove(self)
         if status not in ENDED_WELL:
             run.status = status
-        if status == "failed" and run.rows.pop(self, None):
+        if status == "failed" and self in run.rows:
+            del run.rows[self]
             run.fresh.add(self)
         run.send()

@@ -127,7 +127,7 @@ class Loop:
     def _begin(self) -> None:
         self._summarize("running")
         notify(f"run folder: {self.folder.path}")
-        for step, path in checkpoint.rewards(self.folder).items():
+        for step, path in self.folder.snapshots().items():
             if step > self.learner.steps:
                 path.unlink()
         if self.saved_at is None:
