@@ -21,6 +21,7 @@ COMMANDS = (
     "train",
     "resume",
     "eval",
+    "export",
     "config",
     "presets",
     "check",
