@@ -61,7 +61,8 @@ def export(agent: Agent, file: str | os.PathLike[str]) -> None:
 def _traced(agent: Agent) -> ExportedProgram:
     arrays: list[torch.Tensor] = []
     example = _batch(agent.observation_space, 3, arrays)
-    shapes, batch = ShapesCollection(), Dim("batch")
+    shapes: Any = ShapesCollection()
+    batch = Dim("batch")
     for array in arrays:
         shapes[array] = {0: batch}
     # Only the strict tracer keeps `len(obs)` from fixing the size of the batch.

@@ -22,11 +22,12 @@ from tests.tools import tiny
 BOUNDED = Box(np.float32([-3, 0, 2]), np.float32([1, 5, 2]))
 VECTOR = Box(-30, 50, (3,), np.float64)
 FLAT = Dict(a=Box(-1, 9, (1,)), b=Box(-5, 1, (1,)), c=Box(0, 3, (1,), np.int32))
+# The keys of a batch are sorted, and reach a .pt2 file reversed. Nested parts need their order.
 NESTED = Dict(
+    slots=MultiDiscrete([[2, 3], [4, 2]], start=[[1, 0], [-2, 5]]),
+    keys=MultiBinary([2, 2]),
     camera=Box(0, 255, (6, 6, 2), np.uint8),
     arm=Tuple([VECTOR, Discrete(3, start=-1), Box(0, 1, ())]),
-    keys=MultiBinary([2, 2]),
-    slots=MultiDiscrete([[2, 3], [4, 2]], start=[[1, 0], [-2, 5]]),
 )
 # The learner, the observations, the actions, and more settings.
 CASES = {
@@ -66,8 +67,7 @@ else:
 
     def tensors(obs):
         if isinstance(obs, dict):
-            keys = obs if "arm" in obs else reversed(obs)  # only nested parts need their order
-            return {key: tensors(obs[key]) for key in keys}
+            return {key: tensors(obs[key]) for key in reversed(obs)}
         return tuple(map(tensors, obs)) if isinstance(obs, tuple) else torch.from_numpy(obs)
 
     def load(path):
@@ -137,7 +137,7 @@ def test_an_exported_policy_acts_as_the_agent(runs, tmp_path, capfd, suffix):
     if suffix == "onnx":
         pytest.importorskip("onnxruntime")
     else:  # ONNX is converted from the same program, so a few cases show that it is saved whole
-        runs = {case: runs[case] for case in CASES}
+        runs = {case: runs[case] for case in ("nested", "half-bounded", "squashed")}
     jobs = []
     for case, run in runs.items():
         assert main(["export", run, f"--out={tmp_path}/new/{case}.{suffix}"]) == 0
