@@ -40,13 +40,16 @@ def export(agent: Agent, file: str | os.PathLike[str]) -> None:
     if agent.config.lifetime.episodes:
         raise UsageError("a run over lifetimes learns a reward, and has no one policy to export.")
     try:
-        with _quiet():
+        with _quiet(), _unfused_attention():
             program = _traced(agent)
             onnx = _as_onnx(program, agent) if path.suffix.lower() == ".onnx" else None
     except Exception as error:
         name = agent.config.network.policy or "the policy"
+        cause: BaseException = error
+        while cause.__cause__:  # the outer ones only say which stage failed
+            cause = cause.__cause__
         raise RunError(
-            f"torch cannot export {name} ({describe(error)}). Its forward must be made of "
+            f"torch cannot export {name} ({describe(cause)}). Its forward must be made of "
             "torch's operations, and must not branch on the values or the size of a batch."
         ) from error
     _compare(program, agent)
@@ -110,6 +113,17 @@ def _compare(program: ExportedProgram, agent: Agent) -> None:
                 "the exported policy does not act as the agent does, so nothing was written. "
                 "network.policy must draw no random number, and keep no state between calls."
             )
+
+
+@contextmanager
+def _unfused_attention() -> Iterator[None]:
+    """ONNX has no form of the one kernel that a transformer's layer becomes in evaluation."""
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
 
 
 @contextmanager

@@ -91,10 +91,14 @@ class Anything(gym.Env):
 
 class Own(nn.Linear):
     def __init__(self, observation_space, action_space):
-        super().__init__(3, 4)
+        super().__init__(4, 4)
+        self.embed, self.attend = (
+            nn.Linear(3, 4),
+            nn.TransformerEncoderLayer(4, 2, 4, batch_first=True),
+        )
 
     def forward(self, obs):
-        return super().forward(obs.view(len(obs), -1))
+        return super().forward(self.attend(self.embed(obs.view(len(obs), 1, 3)))[:, 0])
 
 
 class Branching(Own):
