@@ -1,5 +1,7 @@
 """State as the few types that `torch.load(weights_only=True)` opens, and back."""
 
+import io
+import random
 from collections import deque
 from typing import Any
 
@@ -15,6 +17,8 @@ def pack(value: Any, lossless: bool = False) -> Any:
 
     A named tuple that is not in RECORDS loses its names, or with `lossless` is refused.
     """
+    if lossless and isinstance(value, np.number | np.bool_):
+        return {_TAG: "scalar", "value": pack(np.asarray(value))}
     if isinstance(value, np.generic):
         if isinstance(value := value.item(), np.generic):
             raise TypeError(f"a {type(value).__name__} is not plain data")
@@ -37,6 +41,10 @@ def pack(value: Any, lossless: bool = False) -> Any:
         }
     if isinstance(value, np.random.Generator):
         return {_TAG: "generator", "value": pack(value.bit_generator.state)}
+    if isinstance(value, np.random.RandomState):
+        return {_TAG: "legacy generator", "value": pack(value.get_state(legacy=False))}
+    if type(value) is random.Random:
+        return {_TAG: "random", "value": value.getstate()}
     if isinstance(value, set):
         return {_TAG: "set", "value": [pack(item, lossless) for item in value]}
     if isinstance(value, deque):
@@ -68,12 +76,14 @@ def unpack(value: Any) -> Any:
         case "array":
             return value["value"].numpy()
         case "generator":
-            state = unpack(value["value"])
-            kinds = {"PCG64": np.random.PCG64, "MT19937": np.random.MT19937}
-            kinds |= {"PCG64DXSM": np.random.PCG64DXSM, "Philox": np.random.Philox}
-            bits = kinds.get(state["bit_generator"], np.random.SFC64)()
-            bits.state = state
-            return np.random.Generator(bits)
+            return generator_at(unpack(value["value"]))
+        case "legacy generator":
+            return legacy_generator_at(unpack(value["value"]))
+        case "random":
+            (generator := random.Random()).setstate(value["value"])
+            return generator
+        case "scalar":
+            return unpack(value["value"])[()]
         case "record":
             return RECORDS[value["name"]](*unpack(value["value"]))
         case "set":
@@ -81,3 +91,27 @@ def unpack(value: Any) -> Any:
         case "deque":
             return deque(unpack(value["value"]), value["limit"])
     return {unpack(key): unpack(item) for key, item in value.items()}
+
+
+def generator_at(state: dict[str, Any]) -> np.random.Generator:
+    kinds = {"PCG64": np.random.PCG64, "MT19937": np.random.MT19937}
+    kinds |= {"PCG64DXSM": np.random.PCG64DXSM, "Philox": np.random.Philox}
+    bits = kinds.get(state["bit_generator"], np.random.SFC64)()
+    bits.state = state
+    return np.random.Generator(bits)
+
+
+def legacy_generator_at(state: dict[str, Any]) -> np.random.RandomState:
+    generator = np.random.RandomState(generator_at(state).bit_generator)
+    generator.set_state(state)
+    return generator
+
+
+def to_bytes(packed: Any) -> bytes:
+    """Bytes share nothing with their source, and cross between processes as tensors do not."""
+    torch.save(packed, file := io.BytesIO())
+    return file.getvalue()
+
+
+def from_bytes(data: bytes) -> Any:
+    return unpack(torch.load(io.BytesIO(data), weights_only=True))

@@ -62,3 +62,21 @@ def globals_kept() -> Iterator[None]:
         yield
     finally:
         set_global_state(state)
+
+
+@contextmanager
+def drawing(again: list[Any]) -> Iterator[list[Any]]:
+    """For code that may draw from the global generators, and may have to draw the same again.
+
+    What this yields holds their state from before, if the code drew. Pass it as `again`.
+    """
+    if again:
+        with globals_kept():
+            set_global_state(again)
+            yield again
+        return
+    before, drawn = global_state(), list[Any]()
+    yield drawn
+    now = global_state()
+    same = now[0] == before[0] and all(map(np.array_equal, now[1], before[1]))
+    drawn += [] if same and now[2].equal(before[2]) else before

@@ -16,9 +16,11 @@ from lirpg.agent import video as videos
 from lirpg.agent.borrowing import lent_terms
 from lirpg.config.references import no_imports_from
 from lirpg.config.rewards import EXTRINSIC, INTRINSIC
-from lirpg.envs.adapter import closed_after
+from lirpg.envs.carried import Carried
+from lirpg.envs.collector import carried_in
 from lirpg.envs.delay import Delay
-from lirpg.envs.factory import make
+from lirpg.envs.factory import new_copy, seed_limit
+from lirpg.envs.guards import closed_after
 from lirpg.envs.info import at_episode_end, success
 from lirpg.envs.normalizers import Normalizer
 from lirpg.envs.spaces import Spaces
@@ -137,15 +139,35 @@ class Agent:
     def _rng(self) -> np.random.Generator:
         return seeding.generator(self.config.seed, "predict")
 
-    def _env(self, **extra: Any) -> gym.Env:
+    def _trained_on(self, count: int) -> list[dict[str, Any]]:
+        """What the first copies in training carry. Those that carry nothing are all alike."""
+        collected = self._collected
+        if collected is None and "collector" in vars(self._learner):
+            collected = self._learner.collector.state_dict()
+        if collected is None or self.config.lifetime.episodes:
+            return [{}]
+        return [like for like in carried_in(collected, self.config.seed, count) if like] or [{}]
+
+    def _copy(self, like: dict[str, Any], **extra: Any) -> Carried:
         with no_imports_from(self._folder.path):
-            return make(self.config.env, **extra)
+            return new_copy(self.config.env, seed_limit(self.config.env), None, like, **extra)
+
+    def _give_task(self, copy: Carried, like: dict[str, Any]) -> None:
+        copy.load_state_dict(like, beside=True)
+        if names := copy.differences(like, beside=True):
+            playing.tell_once(
+                self._learner,
+                f"evaluation plays a new copy of {self.config.env.id}, whose {', '.join(names)} "
+                "is not as in training. To play the same task, draw it in reset(), from np_random",
+            )
 
     def play(self, seed: int = 0, deterministic: bool = True) -> Episode:
         """One whole episode, step by step."""
         rng = None if deterministic else seeding.generator(seed, "predict")
-        with closed_after(self._env()) as env:
-            steps = list(playing.play(env, self._learner, seed, rng, keep=True))
+        copy = self._copy(like := self._trained_on(1)[0])
+        with closed_after(copy.env):
+            self._give_task(copy, like)
+            steps = list(playing.play(copy, self._learner, seed, rng, keep=True))
         obs, action, next_obs, hidden, _ = zip(*steps, strict=True)
         delay = Delay(self.config.env.reward_delay)
         paid = [delay(r, t == len(hidden)) or 0.0 for t, r in enumerate(hidden, start=1)]
@@ -188,19 +210,26 @@ class Agent:
         """
         if self.config.lifetime.episodes:
             return [life.mean_episode() for life in self._lives(episodes, video)]
-        results = []
-        with seeding.globals_kept(), videos.recorder(video, self._env) as (env, film):
-            for episode in range(episodes):
-                seeding.seed_globals(self.config.seed, self._learner.steps, episode)
-                seed = seeding.integer(self.config.seed, "eval", self._learner.steps, episode)
-                total, length, succeeded = 0.0, 0, None
-                for *_, reward, info in playing.play(env, self._learner, seed, rng=None):
-                    total, length, succeeded = total + reward, length + 1, success(info, succeeded)
-                    if episode == 0:
-                        film()
-                ended = at_episode_end(info, self.config.env.log, succeeded)
-                results.append({"return": total, "episode_length": length} | ended)
-        return results
+        copies, results = self._trained_on(episodes), {}
+        with seeding.globals_kept():
+            for first, like in enumerate(copies):
+                make = partial(self._copy, like)
+                with videos.recorder(None if first else video, make) as (copy, film):
+                    self._give_task(copy, like)
+                    for episode in range(first, episodes, len(copies)):
+                        results[episode] = self._outcome(copy, episode, film)
+        return [results[episode] for episode in range(episodes)]
+
+    def _outcome(self, copy: Carried, episode: int, film: Callable[[], None]) -> dict[str, float]:
+        seeding.seed_globals(self.config.seed, self._learner.steps, episode)
+        seed = seeding.integer(self.config.seed, "eval", self._learner.steps, episode)
+        total, length, succeeded = 0.0, 0, None
+        for *_, reward, info in playing.play(copy, self._learner, seed, rng=None):
+            total, length, succeeded = total + reward, length + 1, success(info, succeeded)
+            if episode == 0:
+                film()
+        ended = at_episode_end(info, self.config.env.log, succeeded)
+        return {"return": total, "episode_length": length} | ended
 
 
 def load(run: str | os.PathLike[str]) -> Agent:

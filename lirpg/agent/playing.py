@@ -3,26 +3,37 @@
 import copy
 from collections.abc import Iterator
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
 
-from lirpg.envs.adapter import guarded_encode, guarded_reset, guarded_step
+from lirpg.envs.carried import Carried
+from lirpg.envs.guards import guarded_encode, guarded_step
 from lirpg.errors import notify
 from lirpg.trainers.base import Trainer
 
 # A policy with no noise can loop for ever in an environment with no time limit.
 MAX_STEPS = 30_000
-_told: WeakSet[Trainer] = WeakSet()
+_told: WeakKeyDictionary[Trainer, set[str]] = WeakKeyDictionary()
+
+
+def tell_once(learner: Trainer, message: str) -> None:
+    if message not in (told := _told.setdefault(learner, set())):
+        told.add(message)
+        notify(message)
 
 
 def play(
-    env: gym.Env, learner: Trainer, seed: int, rng: np.random.Generator | None, keep: bool = False
+    carried: Carried,
+    learner: Trainer,
+    seed: int,
+    rng: np.random.Generator | None,
+    keep: bool = False,
 ) -> Iterator[tuple[Any, Any, Any, float, Any]]:
     """(obs, action, next_obs, reward, info) for each step. With `keep`, observations are copies."""
-    spaces, name = learner.spaces, learner.config.env.id
-    obs, _ = guarded_reset(env, name, seed)
+    env, spaces, name = carried.env, learner.spaces, learner.config.env.id
+    obs, _ = carried.reset(seed)
     limit = env.spec.max_episode_steps if env.spec else None
     for _ in range(limit or MAX_STEPS):
         obs = copy.deepcopy(obs) if keep else obs
@@ -33,12 +44,11 @@ def play(
         if terminated or truncated:
             return
         obs = next_obs
-    if learner not in _told:
-        _told.add(learner)
-        notify(
-            f"an episode of {name} was cut at {limit or MAX_STEPS:,} steps, so its return is only "
-            "that far. For another limit, wrap the environment in gymnasium's TimeLimit."
-        )
+    tell_once(
+        learner,
+        f"an episode of {name} was cut at {limit or MAX_STEPS:,} steps, so its return is only "
+        "that far. For another limit, wrap the environment in gymnasium's TimeLimit.",
+    )
 
 
 def conform(space: gym.Space, value: Any) -> Any:

@@ -10,18 +10,19 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from lirpg.envs.adapter import closed_after
+from lirpg.envs.carried import Carried
+from lirpg.envs.guards import closed_after
 from lirpg.errors import UsageError, describe, require
 
 
 @contextmanager
 def recorder(
-    file: str | os.PathLike[str] | None, make: Callable[..., gym.Env]
-) -> Iterator[tuple[gym.Env, Callable[[], None]]]:
+    file: str | os.PathLike[str] | None, make: Callable[..., Carried]
+) -> Iterator[tuple[Carried, Callable[[], None]]]:
     """An environment, and a function that adds its present frame to `file`, if there is one."""
     if file is None:
-        with closed_after(make()) as env:
-            yield env, lambda: None
+        with closed_after((copy := make()).env):
+            yield copy, lambda: None
         return
     path = Path(file)
     if path.suffix.lower() not in (".mp4", ".gif") or not path.parent.is_dir():
@@ -35,14 +36,14 @@ def recorder(
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     partial = path.with_name(f".partial-{path.name}")
-    with closed_after(make(render_mode="rgb_array")) as env:
+    with closed_after((copy := make(render_mode="rgb_array")).env) as env:
         fps = env.metadata.get("render_fps") or 30
         timing = {"fps": fps, "macro_block_size": 2, "ffmpeg_log_level": "error"}
         if path.suffix.lower() == ".gif":
             timing = {"duration": max(20, 1000 / fps), "loop": 0}
         try:
             with imageio.get_writer(partial, **timing) as writer:
-                yield env, lambda: writer.append_data(_frame(env))
+                yield copy, lambda: writer.append_data(_frame(env))
             os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)

@@ -1,9 +1,7 @@
 """The wrapper between a user's environment and the trainer."""
 
-import math
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -11,83 +9,30 @@ import numpy as np
 
 from lirpg import seeding
 from lirpg.config.schema import Env
+from lirpg.envs.carried import Carried, as_first_reset
 from lirpg.envs.dotted import lookup
-from lirpg.envs.info import Seen, asked, at_episode_end, number, scalar, success
+from lirpg.envs.guards import guarded_close, guarded_encode, guarded_step
+from lirpg.envs.info import Seen, asked, at_episode_end, number, success
 from lirpg.envs.spaces import Spaces
-from lirpg.errors import RunError, describe, notify
-from lirpg.tasks.base import Family
+from lirpg.errors import RunError
 
 # Past this, an episode's actions are no longer kept, so an endless one cannot fill the memory.
 MAX_REPLAY_STEPS = 200_000
 
 
-def guarded_reset(env: gym.Env, name: str, seed: int) -> Any:
-    try:
-        result = env.reset(seed=seed)
-    except (Exception, SystemExit) as error:
-        raise RunError(f"{name} raised {describe(error)} in reset(seed=...).") from error
-    paired = isinstance(result, tuple) and len(result) == 2
-    if not (paired and isinstance(result[1], Mapping | list | None)):
-        raise RunError(f"reset() of {name} must return (observation, info), as in gymnasium.")
-    return result
-
-
-def guarded_step(env: gym.Env, name: str, action: Any) -> tuple[Any, float, bool, bool, Any]:
-    try:
-        result = env.step(action)
-    except RunError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise RunError(f"{name} raised {describe(error)} in step().") from error
-    try:
-        obs, reward, terminated, truncated, info = result
-        if type(reward) is not float and (reward := scalar(given := reward)) is None:
-            raise TypeError(f"the reward is {given!r:.60}")
-        terminated, truncated = bool(terminated), bool(truncated)
-    except (TypeError, ValueError) as error:
-        raise RunError(
-            f"step() of {name} must return (observation, one reward, terminated, truncated, "
-            f"info), as in gymnasium ({describe(error)})."
-        ) from error
-    if not math.isfinite(reward):
-        raise RunError(f"{name} returned a reward of {reward}.")
-    return obs, reward, terminated, truncated, info
-
-
-def guarded_close(env: gym.Env, name: str) -> None:
-    """The work is done by now, so a failure here is worth a word and no more."""
-    try:
-        env.close()
-    except (Exception, SystemExit) as error:
-        notify(f"{name} raised {describe(error)} in close()")
-
-
-@contextmanager
-def closed_after(env: gym.Env, name: str = "the environment") -> Iterator[gym.Env]:
-    try:
-        yield env
-    finally:
-        guarded_close(env, name)
-
-
-def guarded_encode(spaces: Spaces, name: str, obs: Any) -> np.ndarray:
-    try:
-        encoded = spaces.encode(obs)[0]
-    except (TypeError, ValueError, LookupError, OverflowError) as error:
-        raise RunError(
-            f"{name} returned an observation that does not fit its observation_space "
-            f"({describe(error)})."
-        ) from error
-    if not spaces.bytes and np.count_nonzero(np.isfinite(encoded)) < encoded.size:
-        raise RunError(f"{name} returned an observation with a NaN or an infinity in it.")
-    return encoded
+def carried_by(snapshot: dict[str, Any], seed: int, index: int) -> dict[str, Any]:
+    """An older snapshot holds at most a family's state, and the run's seed gives the rest."""
+    if "carried" in snapshot:
+        return snapshot["carried"]
+    life = None if snapshot.get("life") is None else {"0.state": snapshot["life"]}
+    return as_first_reset(seeding.integer(seed, "env", index, 0), snapshot["episode"] + 1, life)
 
 
 class Adapter(gym.Wrapper):
     """Encodes and checks observations, and can return to the middle of an episode.
 
-    Each episode has its own seed, so its seed and actions determine it. Replaying them is exact
-    where pickling is not: a pickled MuJoCo or Atari environment comes back reset.
+    An episode is determined by its own seed, its actions and what was `Carried` into it. Replaying
+    them is exact where pickling is not: a pickled MuJoCo or Atari environment comes back reset.
 
     A fault travels as `info["fault"]`, because gymnasium prints a traceback for an exception in
     a subprocess. `readers` has the `info` keys to keep at every step, each with who asks for it.
@@ -95,14 +40,15 @@ class Adapter(gym.Wrapper):
 
     def __init__(
         self,
-        env: gym.Env,
+        carried: Carried,
         spaces: Spaces,
         settings: Env,
         seed: int,
         index: int,
         readers: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(env)
+        super().__init__(carried.env)
+        self.carried = carried
         self.spaces, self.settings, self.seed, self.index = spaces, settings, seed, index
         high = 255 if spaces.bytes else np.inf
         low = 0 if spaces.bytes else -np.inf
@@ -111,7 +57,6 @@ class Adapter(gym.Wrapper):
         self.error: RunError | None = None
         self._episode, self._readers = -1, readers or {}
         self._watching = bool(readers or settings.log or settings.reward_from)
-        self._family = isinstance(getattr(env.unwrapped, "task", None), Family)
         self._numbers: list[float] = []
         self._keys = Seen(asked(settings, self._readers))
         self._gaps: set[str] = set()
@@ -121,13 +66,11 @@ class Adapter(gym.Wrapper):
     def reset(self, **_: Any) -> tuple[np.ndarray, dict[str, Any]]:
         self._episode += 1
         self._actions = bytearray()
-        # A family's task outlives an episode, so the episode's seed does not determine it.
-        self._life = self.env.unwrapped.state if self._family else None  # type: ignore[attr-defined]
         self.age, self._return = 0, 0.0
         self._succeeded: bool | None = None
         seed = seeding.integer(self.seed, "env", self.index, self._episode)
         try:
-            obs, info = guarded_reset(self.env, self.settings.id, seed)
+            obs, info = self.carried.reset(seed)
             self._obs = guarded_encode(self.spaces, self.settings.id, obs)
             if self.settings.terminal_on_life_loss and lookup(info, "lives") is None:
                 raise RunError(
@@ -187,14 +130,14 @@ class Adapter(gym.Wrapper):
     def snapshot(self) -> dict[str, Any]:
         actions = np.frombuffer(bytes(self._actions), np.uint8).copy()
         own = {"episode": self._episode, "actions": actions, "fingerprint": self._fingerprint()}
-        return own | ({"life": self._life} if self._family else {})
+        return own | {"carried": self.carried.state_dict()}
 
-    def restore(self, snapshots: list[dict[str, Any]]) -> tuple[np.ndarray, bool]:
-        """The observation to go on from, and whether it is the one that was left."""
+    def restore(self, snapshots: list[dict[str, Any]]) -> tuple[np.ndarray, bool, list[str]]:
+        """The observation to go on from, whether it is the one left, and what else is not."""
         saved, space = snapshots[self.index], self.spaces.action_space
         self._episode = saved["episode"] - 1
-        if self._family:
-            self.env.unwrapped.state = saved.get("life")  # type: ignore[attr-defined]
+        carried = carried_by(saved, self.seed, self.index)
+        self.carried.load_state_dict(carried)
         _, info = self.reset()
         stopped = "fault" in info
         actions = np.frombuffer(saved["actions"].tobytes(), space.dtype)
@@ -205,8 +148,8 @@ class Adapter(gym.Wrapper):
             stopped = terminated or truncated or "fault" in info
         self._numbers, self._ended = [], {}
         if not stopped and self._fingerprint() == saved["fingerprint"]:
-            return self._obs, True
+            return self._obs, True, self.carried.differences(carried)
         obs, info = self.reset()
         if "fault" in info:
             raise RunError(info["fault"])
-        return obs, False
+        return obs, False, []

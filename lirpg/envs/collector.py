@@ -1,10 +1,6 @@
 """Steps a vector of environments, and turns what happens into rollouts."""
 
 import math
-import multiprocessing
-import os
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -12,21 +8,22 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 
-from lirpg import seeding
 from lirpg.compilation import Example
 from lirpg.config import Config
 from lirpg.envs.accounts import DIVERGED, Accounts
-from lirpg.envs.adapter import Adapter
-from lirpg.envs.factory import make
+from lirpg.envs.adapter import Adapter, carried_by
+from lirpg.envs.attributes import LIMIT
+from lirpg.envs.carried import as_first_reset
+from lirpg.envs.factory import new_copy, seed_limit
 from lirpg.envs.gathering import Wanted
 from lirpg.envs.info import Awaited, asked
 from lirpg.envs.native import Native, has_native_form
+from lirpg.envs.processes import apart
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
 from lirpg.envs.vector import InProcess
-from lirpg.errors import STOP_SIGNALS, RunError, notify
+from lirpg.errors import RunError, notify
 
 
 class Collected(NamedTuple):
@@ -36,28 +33,22 @@ class Collected(NamedTuple):
 
 
 def _build(
-    config: Config,
     spaces: Spaces,
-    index: int,
-    parent: int,
     readers: Mapping[str, str],
     wanted: Wanted,
+    limit: int,
+    config: Config,
+    index: int,
 ) -> Adapter:
-    if os.getpid() != parent:
-        # Ctrl-C and schedulers signal the whole group, and the trainer needs us to save.
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        threading.Thread(target=_follow_parent, daemon=True).start()
-        seeding.seed_globals(config.seed, index)
-    env = make(config.env, wanted if index == 0 else wanted._replace(told=None))
-    return Adapter(env, spaces, config.env, config.seed, index, readers)
+    copy = new_copy(config.env, limit, wanted if index == 0 else wanted._replace(told=None))
+    return Adapter(copy, spaces, config.env, config.seed, index, readers)
 
 
-def _follow_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
+def carried_in(saved: dict[str, Any], seed: int, count: int) -> list[dict[str, Any]]:
+    """The state of the first copies' `Carried`, from that of any collector."""
+    if isinstance(envs := saved["envs"], list):
+        return [carried_by(snapshot, seed, index) for index, snapshot in enumerate(envs[:count])]
+    return [as_first_reset(0, 1, {"0.state": row.cpu().double()}) for row in envs[0][0][:count]]
 
 
 class BaseCollector:
@@ -128,15 +119,12 @@ class Collector(BaseCollector):
     ) -> None:
         super().__init__(config, spaces, readers)
         settings, wanted = config.env, Wanted.of(config, self.readers)
-        builders: list[Any] = [
-            partial(_build, config, spaces, index, os.getpid(), self.readers, wanted)
-            for index in range(settings.num_envs)
-        ]
-        # The default mode follows an episode's end with a step that never happened.
-        apart = partial(AsyncVectorEnv, copy=False, autoreset_mode=AutoresetMode.SAME_STEP)
+        build = partial(_build, spaces, self.readers, wanted, seed_limit(settings))
+        builders = [partial(build, config, index) for index in range(settings.num_envs)]
         self.pure = not settings.subprocess and has_native_form(settings, bool(self.readers))
         together = Native if self.pure else InProcess
-        self.envs = apart(builders) if settings.subprocess else together(builders)
+        self.envs = apart(config, build) if settings.subprocess else together(builders)
+        self._snapshots: list[dict[str, Any]] = []
         self.obs: np.ndarray
         self._waiting = False
 
@@ -202,17 +190,25 @@ class Collector(BaseCollector):
             raise local[index].error if local else RunError(info["fault"][index])
 
     def _environments(self) -> Any:
-        return list(self._ask(self.envs.call, "snapshot"))
+        if not self.envs.closed:  # a callback may keep the agent, and evaluate it afterwards
+            self._snapshots = list(self._ask(self.envs.call, "snapshot"))
+        return self._snapshots
 
     def _restore(self, saved: Any) -> list[int]:
         restored = self._ask(self.envs.call, "restore", saved)
-        self.obs = np.stack([obs for obs, _ in restored])
-        lost = [index for index, (_, exact) in enumerate(restored) if not exact]
+        self.obs = np.stack([obs for obs, *_ in restored])
+        lost = [index for index, (_, exact, _) in enumerate(restored) if not exact]
         if lost:
             notify(
                 f"{len(lost)} of {len(restored)} environments could not be restored exactly, and "
                 "go on from a new episode. For an exact resume, an episode must depend only on "
-                "the seed given to reset() and on the actions."
+                "the seed given to reset(), on the actions and on attributes that are plain data."
+            )
+        if names := dict.fromkeys(name for *_, unlike in restored for name in unlike):
+            notify(
+                f"{', '.join(names)} could not be restored, and started again, so the resumed run "
+                f"is not exact. A checkpoint holds an attribute that is plain data of {LIMIT:,} "
+                "bytes or less."
             )
         return lost
 

@@ -13,7 +13,7 @@ def _parts(value: Any) -> Mapping[str, Any]:
 
 
 def _length(value: Any) -> int:
-    return len(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) else 0
+    return len(value) if isinstance(value, list | tuple) or getattr(value, "shape", None) else 0
 
 
 def has_parts(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """One environment, as the config describes it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,12 +13,16 @@ from lirpg.config import Config
 from lirpg.config.references import import_module, resolve
 from lirpg.config.schema import Env
 from lirpg.envs import suites
-from lirpg.envs.adapter import Adapter, closed_after
+from lirpg.envs.adapter import Adapter
+from lirpg.envs.carried import Carried
 from lirpg.envs.gathering import Wanted, gather
+from lirpg.envs.guards import closed_after, guarded_reset
 from lirpg.envs.info import RewardFromInfo
 from lirpg.envs.layers import layers
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, UsageError, describe, suggest
+
+_SEED_LIMITS: dict[str, int] = {}  # by the settings
 
 
 def make(settings: Env, wanted: Wanted | None = None, /, **extra: Any) -> gym.Env:
@@ -29,6 +33,34 @@ def make(settings: Env, wanted: Wanted | None = None, /, **extra: Any) -> gym.En
     objective = [settings.reward_from] if settings.reward_from else []
     gather(list(chain.values()), wanted._replace(sums=(*wanted.sums, *objective)))
     return RewardFromInfo(env, settings.reward_from) if settings.reward_from else env
+
+
+def seed_limit(settings: Env) -> int:
+    """2³², or 2³¹ for an environment that hands its seed on as a C int, as SUMO does.
+
+    Spare copies are asked, since a reset that fails may leave a simulator half started.
+    """
+    key = repr((settings.id, settings.factory, settings.kwargs, settings.wrappers))
+    for limit in () if key in _SEED_LIMITS else (2**32, 2**31):
+        with seeding.globals_kept():
+            env = make(settings)
+            with suppress(RunError):  # if it fails with both, the real copy explains why
+                guarded_reset(env, settings.id, limit - 1)
+                _SEED_LIMITS[key] = limit
+            with suppress(Exception, SystemExit):
+                env.close()
+        if key in _SEED_LIMITS:
+            break
+    return _SEED_LIMITS.get(key, 2**32)
+
+
+def new_copy(
+    settings: Env, limit: int, wanted: Wanted | None = None, like: Any = None, /, **extra: Any
+) -> Carried:
+    """`like` is the state of another, whose draws from the global generators it repeats."""
+    with seeding.drawing(like["made"] if like else []) as made:
+        env = make(settings, wanted, **extra)
+    return Carried(env, settings.id, limit, made)
 
 
 def _wrapped(settings: Env, env: gym.Env) -> gym.Env:
@@ -111,8 +143,8 @@ def _blaming(name: str) -> Iterator[None]:
 def trial(config: Config) -> Iterator[Trial]:
     """To learn the spaces, and to refuse an environment that breaks gymnasium's interface."""
     with _blaming(config.env.id):
-        env = make(config.env)
-    with closed_after(env, config.env.id):
+        spare = new_copy(config.env, seed_limit(config.env))
+    with closed_after(spare.env, config.env.id) as env:
         with _blaming(config.env.id):
             for name in ("observation_space", "action_space"):
                 if not hasattr(env, name):
@@ -121,7 +153,7 @@ def trial(config: Config) -> Iterator[Trial]:
             spaces = Spaces(
                 env.observation_space, env.action_space, rescale, config.network.channels
             )
-            adapter = Adapter(env, spaces, config.env, config.seed, index=0)
+            adapter = Adapter(spare, spaces, config.env, config.seed, index=0)
             obs, info = adapter.reset()
             _refuse_fault(info)
         yield Trial(spaces, adapter, obs)

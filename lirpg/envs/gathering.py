@@ -67,7 +67,8 @@ class _Watch:
         self.beneath, self.wanted = beneath, wanted
         self.keys = tuple(dict.fromkeys((*wanted.sums, *SUCCESS_KEYS)))
         # Since the layer above began its step: how many we took, and what each gave.
-        self.count, self.info = 0, None
+        self.count = 0
+        self.info: Any = None
         self.rows: list[list[Any]] = []
         self.outermost = True
         if beneath:

@@ -12,13 +12,13 @@ from torch import Tensor
 
 from lirpg import seeding
 from lirpg.config import Config
-from lirpg.envs.adapter import closed_after, guarded_encode, guarded_step
-from lirpg.envs.factory import make
+from lirpg.envs.carried import Carried
+from lirpg.envs.factory import make, new_copy, seed_limit
 from lirpg.envs.gathering import Wanted
+from lirpg.envs.guards import closed_after, guarded_encode, guarded_reset, guarded_step
 from lirpg.envs.info import Seen, asked, number, success, task_success
 from lirpg.envs.rollout import tensor
 from lirpg.envs.spaces import Spaces
-from lirpg.errors import RunError, describe
 from lirpg.tasks.base import Family, Task, flattened
 from lirpg.tasks.env import TaskEnv
 
@@ -89,7 +89,7 @@ class GymWorld:
         self.config, self.spaces, self.keys, self.name = config, spaces, keys, config.env.id
         self.wanted = wanted
         self.gaps: set[str] = set()
-        self.envs: list[gym.Env] = []
+        self.copies: list[Carried] = []
         self.lives: list[dict[str, Any]] = []
         self.seen = Seen(asked(config.env, keys))
         self.opened = ExitStack()
@@ -98,22 +98,23 @@ class GymWorld:
         seeds = rng.integers(2**32, size=len(slots)).tolist()
         return self._tensor([self._begin(*life) for life in zip(slots, seeds, strict=True)])
 
-    def _begin(self, slot: int, seed: int) -> np.ndarray:
-        while len(self.envs) <= slot:
-            env = make(self.config.env, self.wanted)
-            self.envs.append(self.opened.enter_context(closed_after(env)))
+    def _copy(self, slot: int, like: Any = None) -> Carried:
+        env = self.config.env
+        while len(self.copies) <= slot:
+            self.copies.append(new_copy(env, seed_limit(env), self.wanted, like))
+            self.opened.enter_context(closed_after(self.copies[-1].env))
             self.lives.append({})
+        return self.copies[slot]
+
+    def _begin(self, slot: int, seed: int) -> np.ndarray:
+        copy = self._copy(slot)
         self.lives[slot] = {"seed": seed, "actions": bytearray(), "sum": 0}
         with seeding.globals_kept():  # so that a task drawn from np.random can be replayed too
             seeding.seed_globals(seed)
-            return self._reset(slot, seed=seed, options={"new_task": True})
+            return guarded_encode(self.spaces, self.name, copy.reset(seed, new_task=True)[0])
 
-    def _reset(self, slot: int, **arguments: Any) -> np.ndarray:
-        try:
-            obs, _ = self.envs[slot].reset(**arguments)
-        except (Exception, SystemExit) as error:
-            call = "reset(seed=..., options={'new_task': True})" if arguments else "reset()"
-            raise RunError(f"{self.name} raised {describe(error)} in {call}.") from error
+    def _restart(self, slot: int) -> np.ndarray:
+        obs, _ = guarded_reset(self.copies[slot].env, self.name, None)
         return guarded_encode(self.spaces, self.name, obs)
 
     def observe(self, state: Tensor) -> Tensor:
@@ -121,8 +122,9 @@ class GymWorld:
 
     def _step(self, slot: int, action: np.ndarray, last: bool) -> tuple[Any, ...]:
         life, given = self.lives[slot], self.spaces.decode_actions(action[None])[0]
+        env = self.copies[slot].env
         given = given.item() if isinstance(given, np.integer) else given
-        obs, reward, terminated, truncated, info = guarded_step(self.envs[slot], self.name, given)
+        obs, reward, terminated, truncated, info = guarded_step(env, self.name, given)
         obs, done = guarded_encode(self.spaces, self.name, obs), terminated or truncated
         life["actions"] += action.astype(self.spaces.action_dtype).tobytes()
         life["sum"] = zlib.crc32(obs.tobytes() + np.float64(reward).tobytes(), life["sum"])
@@ -132,7 +134,7 @@ class GymWorld:
             for key, reader in self.keys.items()
         ]
         numbers.append(-1.0 if (said := success(info)) is None else float(said))
-        state = self._reset(slot) if done and not last else obs
+        state = self._restart(slot) if done and not last else obs
         return state, obs, reward, terminated, done, *numbers
 
     def step(
@@ -155,11 +157,19 @@ class GymWorld:
         return tensor(np.array(rows), self.config.device)
 
     def state_dict(self) -> Any:
-        return [life | {"actions": np.array(life["actions"], np.uint8)} for life in self.lives]
+        return [
+            life | {"actions": np.array(life["actions"], np.uint8), "carried": copy.state_dict()}
+            for life, copy in zip(self.lives, self.copies, strict=True)
+        ]
 
     def load_state_dict(self, saved: Any) -> list[int]:
         """Replay each life. Returns the slots whose environments did not do the same again."""
+        if any(life.get("carried") for life in saved):  # which needs a copy that was never reset
+            self.close()
+            self.copies, self.lives = [], []
         for slot, life in enumerate(saved):
+            carried = life.get("carried", {})
+            self._copy(slot, carried).load_state_dict(carried)
             self._begin(slot, life["seed"])
             actions = np.frombuffer(life["actions"].tobytes(), self.spaces.action_dtype)
             for action in actions.reshape(-1, *(self.spaces.action.shape or ())):

@@ -61,7 +61,8 @@ class Family(Task):
 
 def flattened(info: Any, axes: int, prefix: str = "") -> dict[str, Tensor]:
     """A task's `info` under dotted keys, so that each tensor has only the `axes` of the batch."""
-    flat, parts = {}, info.unbind(axes) if isinstance(info, Tensor) else info or ()
+    flat: dict[str, Tensor] = {}
+    parts = info.unbind(axes) if isinstance(info, Tensor) else info or ()
     for name, part in parts.items() if isinstance(parts, dict) else enumerate(parts):
         whole = isinstance(part, Tensor) and part.ndim <= axes
         flat |= {f"{prefix}{name}": part} if whole else flattened(part, axes, f"{prefix}{name}.")
