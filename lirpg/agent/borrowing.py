@@ -16,14 +16,18 @@ def lent_terms(config: Config, saved: dict[str, Any] | None) -> dict[str, Any]:
     lenders = {name: term.load_from for name, term in config.all_terms.items() if term.load_from}
     if saved:
         return {name: saved["learner"]["reward"]["terms"][name] for name in lenders}
-    return {name: _borrow(name, run) for name, run in lenders.items()}
+    return {
+        name: _borrow(name, run, config.all_terms[name].weight) for name, run in lenders.items()
+    }
 
 
-def _borrow(name: str, run: str) -> dict[str, Any]:
+def _borrow(name: str, run: str, weight: float) -> dict[str, Any]:
+    """With the weight that the lender ended with, unless `weight` is not the one it began with."""
     key = name if name == INTRINSIC else f"terms.{name}"
     try:
         folder = RunFolder.existing(run)
-        term = open_run(folder)[1]["learner"]["reward"]["terms"].get(name)
+        theirs, saved = open_run(folder)
+        term = saved["learner"]["reward"]["terms"].get(name)
     except UsageError as error:
         raise UsageError(f"{key}.load_from: {error}") from None
     if term is None:
@@ -35,4 +39,4 @@ def _borrow(name: str, run: str) -> dict[str, Any]:
         for field in ("network", "source"):
             if reference := getattr(settings, field):
                 resolve(reference, f"{key}.{field}")
-    return term
+    return term if weight == theirs.all_terms[name].weight else term | {"weight": weight}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,8 +50,8 @@ def _run(learner: Trainer) -> Report:
         report.add_meta(error)
     if learner.reward.waiting:
         report.notes.append(
-            "Learned weights stay still until the objective has paid something, and in these few "
-            "steps it has not."
+            "Learned weights stay still until real returns show that the objective depends on a "
+            "term, and in these few steps they have not."
         )
     return report
 
@@ -117,6 +118,9 @@ def _watch(learner: Trainer, rollout: Rollout) -> GradientReport:
     flows: list[Flow] = []
     for name, tap in taps.items():
         flows += tap.flows(labels, "" if name in ("agent", "eta") else f"{name}.")
+    # A learned weight moves only on the evidence of many episodes, so here it need not.
+    weights = {f"terms.{name}.weight" for name in learner.reward.weighted.learned}
+    flows = [replace(flow, change=None) if flow.name in weights else flow for flow in flows]
     for name, p in own.items():
         flows.append(Flow(name, largest.get(name), float((p.detach() - before[name]).norm())))
     return GradientReport(flows, list(finder.cuts))

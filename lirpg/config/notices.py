@@ -36,7 +36,7 @@ def overridden_in_vain(overrides: Mapping[str, Any], config: Config) -> Iterator
 
 
 def idle_meta_keys(config: Config) -> list[str]:
-    """Those that are set, and need a meta-gradient. `frozen` also holds a regression still."""
-    fitted = any(term.learn == "regression" for term in config.terms.values())
-    keys = ("outer_loss", "penalty") if fitted else ("frozen", "outer_loss", "penalty")
+    """Those that are set, and need a meta-gradient. `frozen` also holds a fit or a limit still."""
+    moving = any(term.learn == "regression" or term.limited for term in config.terms.values())
+    keys = ("outer_loss", "penalty") if moving else ("frozen", "outer_loss", "penalty")
     return [key for key in keys if getattr(config.meta, key)]

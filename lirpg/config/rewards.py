@@ -1,9 +1,10 @@
 """The config of a reward: its `terms`, and `intrinsic`, the short way to write one."""
 
+import math
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_serializer, model_validator
 
 from lirpg.config.fields import Count, Kwargs, Positive, Real, Reference, Section, Text
 from lirpg.config.lifetimes import Lifetime
@@ -33,12 +34,11 @@ READ_BY = {
     "hash_bits": ("count",),
     "whiten": ("rnd",),
 }
-# The keys of `intrinsic` in the first release.
-_FIRST_KEYS = {"kind", "weight", "extrinsic_weight", "network", "source", "load_from", "frozen"}
-_FIRST_KEYS |= {"lr", "hash_bits"}
 
 Kind = Literal["lirpg", "constant", "count", "rnd", "re3", "e3b", "redistribute", "custom"]
 Bits = Annotated[Count, Field(le=62)]
+Bound = Annotated[float, Field(allow_inf_nan=True), *get_args(Real)[1:]]
+_OPTIONAL = ("min", "max", "at_most", "at_least")
 
 
 def _name(name: str) -> str:
@@ -57,6 +57,10 @@ class TermSettings(Section):
     key: Text | None = None
     weight: Real = 1.0
     learn: Literal[False, True, "state", "regression"] = False
+    min: Bound | None = None
+    max: Bound | None = None
+    at_most: Real | None = None
+    at_least: Real | None = None
     source: Reference | None = None
     kwargs: Kwargs = Field(default={})
     network: Reference | None = None
@@ -84,8 +88,56 @@ class TermSettings(Section):
             raise ValueError("kind=custom needs source=module:Class")
         return self
 
+    @model_validator(mode="after")
+    def _bounds_can_hold(self) -> Self:
+        lowest, highest = self.bounds
+        if not lowest <= self.weight <= highest:
+            raise ValueError(
+                f"weight={self.weight:g} is not between min={lowest:g} and max={highest:g}. "
+                "Start it between them"
+            )
+        if self.at_most is not None and self.at_least is not None and self.at_least > self.at_most:
+            raise ValueError("at_least is above at_most, so no policy meets both. Change one")
+        if self.limited and self.learn == "regression":
+            raise ValueError("a limit moves the weight, and so does learn=regression. Remove one")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _as_plain_data(self, dump: Any) -> dict[str, Any]:
+        """A key that is not set names no new group of runs, and JSON has no infinity."""
+        kept = {k: v for k, v in dump(self).items() if not (k in _OPTIONAL and v is None)}
+        return {k: str(v) if v in (math.inf, -math.inf) else v for k, v in kept.items()}
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Of the weight, as the user set them."""
+        lowest = -math.inf if self.min is None else self.min
+        return lowest, math.inf if self.max is None else self.max
+
+    def keeping_sign(self, start: float) -> tuple[float, float]:
+        """The bounds of a weight that is learned from `start`."""
+        lowest, highest = self.bounds
+        return (
+            0.0 if self.min is None and start > 0 else lowest,
+            0.0 if self.max is None and start < 0 else highest,
+        )
+
+    @property
+    def limited(self) -> bool:
+        return (self.at_most, self.at_least) != (None, None)
+
+    @property
+    def moves(self) -> bool:
+        """Whether training may change the weight."""
+        return bool(self.learn) or self.limited
+
     def check_learner(self, name: str, off_policy: bool, lifetimes: bool) -> None:
         key = name if name == INTRINSIC else f"terms.{name}"
+        if lifetimes and self.limited:
+            raise ValueError(
+                f"the agents of lifetimes share one weight, so {key} cannot hold each to "
+                "at_most or at_least. Remove the limit"
+            )
         if lifetimes and self.kind in ("re3", "e3b"):
             raise ValueError(
                 f"{key}.kind={self.kind} would carry what it learns between lives. Use count or rnd"
@@ -126,14 +178,11 @@ class IntrinsicSettings(Section):
     frozen: bool = True
     lr: Positive = 1e-3
     hash_bits: Bits = 32
-    whiten: bool | None = True  # None is what a stored config that lacks the key means
+    whiten: bool | None = True  # None in a run of format 1: see stored.py
     memory: bool | None = None  # true for lifetimes, and otherwise false
 
     @model_validator(mode="after")
     def _defaults_of_kind(self) -> Self:
-        # A stored config names every key that there was, whether it is a file or in a checkpoint.
-        if self.kind == "rnd" and self.model_fields_set == _FIRST_KEYS:
-            self.whiten = None
         if self.load_from and self.kind == "none":
             self.kind = "lirpg"
         weights = (1.0, 0.0) if self.load_from else _WEIGHTS[self.kind]

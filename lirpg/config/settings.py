@@ -85,7 +85,8 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     if not flat.get("intrinsic.load_from"):
         ignored.add("intrinsic.frozen")
     kept = {k: v for k, v in flat.items() if not {k, k.partition(".")[0]} & ignored}
-    if ("terms.NAME.learn", "regression") in of_terms and flat.get("meta.frozen"):
+    limited = any(generic(k) in ("terms.NAME.at_most", "terms.NAME.at_least") for k in flat)
+    if (limited or ("terms.NAME.learn", "regression") in of_terms) and flat.get("meta.frozen"):
         kept["meta.frozen"] = True
     return kept
 

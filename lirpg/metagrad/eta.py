@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,12 +19,12 @@ from lirpg.meta import Adam, RMSprop, State
 from lirpg.meta.functional import trainable, unflatten
 from lirpg.meta.model import Model
 from lirpg.meta.optimizers import Optimizer, Partitioned
-from lirpg.metagrad.weights import Geometry, WeightStep, rounds_per_step
 from lirpg.networks.actor_critic import Critic
 from lirpg.networks.layers import Trunk, to_float
 from lirpg.rewards.component import Component, Seen
 from lirpg.rewards.mixture import Mixture
 from lirpg.rewards.weighted import Inputs, Weighted
+from lirpg.rewards.weighting import ROUND
 
 # A meta-gradient is in proportion to the learner's rate, so it can lie far below Adam's usual ε.
 _TINY = 1e-12
@@ -97,33 +98,54 @@ def _outputs_of(trunk: Trunk | None) -> Iterator[list[Tensor]]:
             hook.remove()
 
 
+def _rounds_per_step(config: Config, delay: int) -> float:
+    """The share of a round that passes between two steps of η, with `delay` updates a cycle."""
+    envs, settings = config.env.num_envs, config.learner
+    rows = envs * getattr(settings, "rollout_steps", 1)
+    updates = settings.updates(2 * rows, envs) - settings.updates(rows, envs)
+    return min(1, rows / ROUND) / updates * config.meta.reward_every * config.meta.unroll * delay
+
+
 class Eta(Model):
     """η takes one step for every `meta.reward_every` meta-gradients, along their sum.
 
     It is one vector: the learned weights, their functions of the state, each term's own
-    parameters, and the extrinsic critic. Each of those has its own optimiser and rate.
+    parameters, and the extrinsic critic. Each of those has its own optimiser and rate. The
+    weights' rate is 0: their optimiser only averages the meta-gradient, for `Weighting` to read.
     """
 
     def __init__(self, config: Config, mixture: Mixture, delay: int = 1) -> None:
-        self.rounds = rounds_per_step(config, delay)
+        self.rounds = _rounds_per_step(config, delay)
         self.config, self.mixture, reward = config, mixture, mixture.weighted
         last = mixture.components[reward.trained[-1]] if reward.trained else None
         # As in the paper, LIRPG's reward and V_ex share a CNN, a rate and a clip.
         lirpg = last is not None and last.settings.kind == "lirpg"
         self.paired = last if lirpg and not config.off_policy else None
         module = _Networks(config, mixture, self.paired).to(config.device)
-        self.weight_step = WeightStep(mixture, self.rounds) if reward.learned else None
+        self.memory = 1 - min(0.5, self.rounds / 2)  # of the weights' averages: two rounds
         parts = list(self._parts(module))
         super().__init__(module, Partitioned(parts))
         self.rates = tensor([optimizer.lr for _, optimizer in parts], config.device)
+        self.waiting_rates = self.rates.clone()
+        self.waiting_rates[1 : 1 + len(reward.gated)] = 0
         self.start = self.state.params
         self.every, self.count = config.meta.reward_every, 0
         self.pending: Tensor | None = None
         self.step = Program(self._reward_step)
         for component in mixture.components.values():
             component.sync = self.synced
-        learned = len(reward.learned)
-        mixture.learned_values = lambda: self.state.params[:learned].tolist()
+        if reward.learned:
+            mixture.slopes, mixture.on_move = self._slopes, self._take_weights
+
+    def _slopes(self) -> np.ndarray:
+        """The mean of −∂L_ex/∂w over its root mean square, which is from −1 to 1."""
+        count, mean, square = (x.double().cpu().numpy() for x in self.state.moments[:3])
+        size = np.sqrt(square * (1 - self.memory**count))
+        return -np.divide(mean, size, 0 * mean, where=size > 0).clip(-1, 1)
+
+    def _take_weights(self, weights: np.ndarray) -> None:
+        params = torch.cat([tensor(weights, self.config.device), self.state.params[len(weights) :]])
+        self.state = self.state._replace(params=params)
 
     def _parts(self, module: _Networks) -> Iterator[tuple[int, Optimizer]]:
         config, reward = self.config, module.reward
@@ -131,7 +153,7 @@ class Eta(Model):
         critic = _size(getattr(module, "extrinsic_critic", nn.Identity()))
         paper = RMSprop if getattr(config.learner, "optimizer", "") == "rmsprop" else Adam
         if reward.learned:
-            yield len(reward.learned), Adam(weight_lr, eps=_TINY)
+            yield len(reward.learned), Adam(0.0, betas=(self.memory, self.memory), eps=_TINY)
         for gate in reward.gates:
             yield (
                 _size(gate),
@@ -147,13 +169,9 @@ class Eta(Model):
         if critic and not self.paired:
             yield critic, paper(config.learner.lr, max_grad_norm=norm)
 
-    def _reward_step(
-        self, grad: Tensor, state: State, lr: Tensor, geometry: Geometry | None
-    ) -> State:
+    def _reward_step(self, grad: Tensor, state: State, lr: Tensor) -> State:
         if self.config.meta.frozen:  # the critic still learns, so that the metrics mean the same
             grad = self._only(grad, self.module.reward, keep=False)
-        if self.weight_step and geometry:
-            return self.weight_step(self.optimizer, grad, state, lr, geometry)
         return self.optimizer.apply(grad, state, lr)
 
     def _only(self, grad: Tensor, part: Any, keep: bool) -> Tensor:
@@ -174,16 +192,16 @@ class Eta(Model):
         metrics = {"meta/grad_norm": torch.cat(own).norm()}
         return metrics | ({"meta/penalty": penalty.detach()} if module.penalty else {})
 
-    def schedule(self, lr_factor: float) -> tuple[Tensor, Geometry | None]:
-        """The arguments of `step` that change from one rollout to the next."""
-        lr = self.rates if lr_factor == 1 else self.rates * lr_factor
-        return lr, self.weight_step.geometry() if self.weight_step else None
+    def schedule(self, lr_factor: float) -> Tensor:
+        """The rates. Until the objective has paid, a gate would follow only the critic's noise."""
+        rates = self.rates if self.mixture.statistics.informative else self.waiting_rates
+        return rates if lr_factor == 1 else rates * lr_factor
 
     def accumulate(self, grad: Tensor, count: int, lr_factor: float = 1.0) -> None:
         self.pending = grad if self.pending is None else self.pending + grad
         self.count += count
         if self.count >= self.every:
-            self.state = self.step(self.pending, self.state, *self.schedule(lr_factor))
+            self.state = self.step(self.pending, self.state, self.schedule(lr_factor))
             self.pending, self.count = None, 0
 
     def state_dict(self) -> dict[str, Any]:

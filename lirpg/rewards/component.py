@@ -81,9 +81,7 @@ class Component:
         self.memory = self.fresh_memory(config.env.num_envs)
         if lent is not None:
             self.load_snapshot(lent)
-            # The lender's learned weight, unless this run has been given another.
-            if shape.learn and settings.weight == shape.weight:
-                self.weight = lent["weight"]
+            self.weight = self.weight if lent["weight"] is None else lent["weight"]
 
     def _check_lender(self, config: Config) -> None:
         run, origin = self.settings.load_from, self.design
@@ -191,7 +189,7 @@ class Component:
         self.load_snapshot(saved)
         self.term.set_state(saved["state"])
         self.weight, memory = (
-            saved["weight"] if self.settings.learn else self.weight,
+            saved["weight"] if self.settings.moves else self.weight,
             saved["memory"],
         )
         self.memory = None if memory is None else memory.to(self.device, copy=True)

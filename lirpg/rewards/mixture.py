@@ -21,6 +21,7 @@ from lirpg.rewards.shares import Shares
 from lirpg.rewards.statistics import TermStatistics
 from lirpg.rewards.term import Term
 from lirpg.rewards.weighted import Inputs, Weighted
+from lirpg.rewards.weighting import Weighting, trust_in_returns
 
 _SPREAD = "spread/"  # in a rollout's info; see `objective`
 
@@ -74,8 +75,19 @@ class Mixture:
         self.shares = Shares(list(self.components), logged)
         self.scale, self.fitted = 1.0, np.zeros(len(parts))
         self._scored: tuple[Any, dict[str, Tensor]] = None, {}
-        self.learned_values: Callable[[], list[float]] = list  # η sets this, once it is built
+        # η sets these, once it is built. The weights of lifetimes are its own, and those of any
+        # other run are copied into it.
+        self.learned_values: Callable[[], list[float]] = list
+        self.slopes: Callable[[], np.ndarray] = lambda: np.zeros(0)
+        self.on_move: Callable[[np.ndarray], None] = lambda _: None
+        self.places = [list(self.components).index(name) for name in self.weighted.learned]
         self.start = self.weights
+        self.weighting = Weighting(
+            [part.settings for part in parts],
+            self.start,
+            config.env.num_envs,
+            config.gamma if config.meta.gamma is None else config.meta.gamma,
+        )
         self.refresh()
 
     @property
@@ -144,17 +156,35 @@ class Mixture:
         if self.regressed.any() and self.statistics.informative and not self.config.meta.frozen:
             self._regress()
         self.refresh()
+        if any(p.settings.moves for p in self.components.values()) and not self.config.meta.frozen:
+            self._reweigh(values, rollout)
         self._scored = rollout, scored
         self._record(rollout, values)
         return rollout
 
     def _regress(self) -> None:
-        if self.statistics.windows.count > self.regressed.sum():
-            fitted = self.statistics.fit(self.regressed) * np.where(self.in_units, 1.0, self.scale)
-            for part, own, weight in zip(
-                self.components.values(), self.regressed, fitted, strict=True
-            ):
-                part.weight = float(weight) if own else part.weight
+        """A fit says nothing of a term that never varies, so that keeps its weight."""
+        statistics, weighting = self.statistics, self.weighting
+        if statistics.windows.count > self.regressed.sum():
+            fitted = statistics.fit(self.regressed) * np.where(self.in_units, 1.0, self.scale)
+            fitted = fitted.clip(weighting.lowest, weighting.highest)
+            self._set(fitted, self.regressed & statistics.varying)
+
+    def _reweigh(self, values: np.ndarray, rollout: Rollout) -> None:
+        weighting, meta, statistics = self.weighting, self.config.meta, self.statistics
+        if weighting.observe(values, rollout.reward, rollout.done) and self.places:
+            slopes = np.zeros(len(self.components))
+            slopes[self.places] = self.slopes()
+            trust = trust_in_returns(meta.anchor, statistics.unexplained(self.fitted))
+            weighting.learn(slopes, meta.weight_lr, trust, self._now[1], self.predictors)
+        weighting.limit(flat(values), statistics.sizes, self.units)
+        self._set(weighting.weights, weighting.learned | weighting.limits.given.any(0))
+        self.on_move(weighting.weights[self.places])
+        self.refresh()
+
+    def _set(self, weights: np.ndarray, chosen: np.ndarray) -> None:
+        for part, own, weight in zip(self.components.values(), chosen, weights, strict=True):
+            part.weight = float(weight) if own else part.weight
 
     def _record(self, rollout: Rollout, values: np.ndarray) -> None:
         by_state = {}
@@ -216,21 +246,29 @@ class Mixture:
 
     def metrics(self) -> dict[str, float]:
         """Of each of `terms`, since the last call."""
-        return self.shares.take(self.weights)
+        metrics, evidence = self.shares.take(self.weights), self.weighting.evidence
+        for name, k in self.shares.places.items() if metrics and evidence.episodes else ():
+            metrics[f"terms/{name}/correlation"] = float(evidence.correlation[k])
+            metrics[f"terms/{name}/correlation_error"] = float(evidence.error[k])
+        return metrics
 
     def learned_weights(self) -> dict[str, float]:
         weights = zip(self.components.values(), self.weights.tolist(), strict=True)
         learning = not self.config.meta.frozen
-        return {part.name: weight for part, weight in weights if part.settings.learn and learning}
+        return {part.name: weight for part, weight in weights if part.settings.moves and learning}
 
     @property
     def waiting(self) -> bool:
-        """Whether weights would have been learned by now, had the objective paid anything."""
-        seen = self.statistics
-        return bool(self.learned_weights() and seen.returns.count and not seen.informative)
+        """Whether weights would have been learned by now, had the objective given evidence."""
+        seen, parts = self.statistics, self.components.values()
+        at_once = any(p.settings.learn in ("state", "regression") for p in parts)
+        found = self.weighting.supported or (at_once and seen.informative)
+        learning = (self.places or self.regressed.any()) and not self.config.meta.frozen
+        return bool(learning and seen.returns.count and not found)
 
     def cut(self, envs: list[int]) -> None:
         self.statistics.cut(envs)
+        self.weighting.evidence.cut(envs)
         for part in self.components.values():
             part.cut(envs)
 
@@ -238,6 +276,7 @@ class Mixture:
         own = {
             "statistics": self.statistics.state_dict(),
             "shares": self.shares.state_dict(),
+            "weighting": self.weighting.state_dict(),
             "start": self.start,
             "scale": self.scale,
         }
@@ -252,3 +291,7 @@ class Mixture:
             self.statistics.load_state_dict(saved["statistics"])
             self.shares.load_state_dict(saved["shares"])
             self.start, self.scale = saved["start"], saved["scale"]
+            if saved["weighting"]:
+                self.weighting.load_state_dict(saved["weighting"])
+            else:
+                self.weighting.restart(self.weights)

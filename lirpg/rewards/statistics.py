@@ -67,6 +67,11 @@ class TermStatistics:
         """Whether two steps were ever paid differently. Until then, an advantage is noise."""
         return self.payments[0] < self.payments[1]
 
+    @property
+    def varying(self) -> np.ndarray:
+        """[K]: whether each term's sum has differed from one window to another."""
+        return (self.windows.matrix.diagonal() > 1e-12 * self.windows.mean**2)[1:]
+
     def fit(self, chosen: np.ndarray) -> np.ndarray:
         """The least-squares weights [K] of the payments on the `chosen` terms' sums, and else 0."""
         matrix, mean = self.windows.matrix, self.windows.mean

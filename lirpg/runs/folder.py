@@ -14,9 +14,10 @@ import filelock
 
 from lirpg.config import Config, dump_yaml, read_yaml
 from lirpg.config.loading import validate
+from lirpg.config.stored import stored_config
 from lirpg.errors import RunError, UsageError, notify
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "population.json"  # in a folder of seeds that train together
 SWEEP_LOCK = ".sweep.lock"
 
@@ -214,12 +215,9 @@ class RunFolder:
     def read_config(self) -> Config:
         settings = read_yaml(self.config)
         try:
-            config = validate(settings)
+            return validate(stored_config(settings))
         except UsageError as error:
             raise UsageError(f"{self.config}: {error}") from None
-        if "preprocess" not in config.env.model_fields_set:
-            config.env.preprocess = None
-        return config
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2).encode()

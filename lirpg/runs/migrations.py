@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from lirpg.config.stored import stored_config
+
 Saved = dict[str, Any]
 
 
@@ -60,7 +62,8 @@ def _term(slot: Saved) -> Saved:
             "steps": (obs, state["action"], state["seen"], state["owed"]),
             "windows": (state["opened"], state["windows"], state["rates"]),
         }
-    return _snapshot(slot) | {"state": state, "memory": None, "weight": None}
+    config = {"config": stored_config(slot["config"])}
+    return _snapshot(slot) | {"state": state, "memory": None, "weight": None} | config
 
 
 def _unroll(unroll: Any) -> Any:
@@ -78,4 +81,12 @@ def _unroll(unroll: Any) -> Any:
     return anchor, rollouts
 
 
-_FROM: dict[int, Callable[[Saved], Saved]] = {1: _from_1}
+def _from_2(saved: Saved) -> Saved:
+    """Format 2 kept no evidence on the terms, so its weights go on as if they were the user's."""
+    if "learner" not in saved:
+        return saved
+    reward = saved["learner"]["reward"] | {"weighting": None}
+    return saved | {"learner": saved["learner"] | {"reward": reward}}
+
+
+_FROM: dict[int, Callable[[Saved], Saved]] = {1: _from_1, 2: _from_2}

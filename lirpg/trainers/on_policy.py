@@ -74,12 +74,12 @@ class MinibatchTrainer(_OnPolicyTrainer):
 
     def _both_steps(self, fixed: Any, states: tuple[State, State], chosen: Any) -> Any:
         """A meta-step and the step of η that follows it, as the body of one loop."""
-        (data, numbers, schedule), (theta, eta) = fixed, states
+        (data, numbers, rates), (theta, eta) = fixed, states
         rows, held_out = mapped(lambda x: x[None], chosen)
         theta, gradient, metrics = self.split.meta_update(
             eta.params, theta, data, rows, held_out, *numbers
         )
-        return (theta, self.eta.step.function(gradient, eta, *schedule)), metrics
+        return (theta, self.eta.step.function(gradient, eta, rates)), metrics
 
     def _every_step(self, data: Data, chosen: Any, numbers: Any) -> list[Metrics]:
         agent, eta, count = self.learner.agent, self.eta, len(chosen[0])

@@ -1,7 +1,8 @@
 """All that can be refused is refused here, before a run's folder changes."""
 
 import os
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,9 +49,23 @@ class Run:
         if "success_rate" in self.summary:
             result += f", success rate {self.summary['success_rate']:.2f}"
         line = f"{self.summary['status']} at {self.summary['steps']:,} steps, {result}: {self.path}"
-        weights = self.summary.get("weights", {})
-        flags = " ".join(f"--terms.{name}.weight={value:.4g}" for name, value in weights.items())
-        return f"learned weights: {flags}\n{line}" if weights else line
+        return "\n".join([*describe_weights([self]), line])
+
+
+def describe_weights(runs: Sequence[Run]) -> Iterator[str]:
+    """Not as flags to paste: weights that suit a trained policy may fail to teach a new one."""
+    if not (ends := [run.summary["weights"] for run in runs if "weights" in run.summary]):
+        return
+    settings, parts = runs[0].summary.get("settings", {}), []
+    terms = {name: settings.get("terms", {}).get(name, {}) for name in ends[0]}
+    for name, term in terms.items():
+        least, most = (f"{pick(end[name] for end in ends):z.3g}" for pick in (min, max))
+        state = " plus a function of the state" * (term.get("learn") == "state")
+        parts.append(f"{name} {least}{f' to {most}' * (most != least)}{state}")
+    yield f"weights at the end: {', '.join(parts)}"
+    if any(term.get("learn") for term in terms.values()) and not settings["lifetime"]["episodes"]:
+        config = shlex.quote(str(RunFolder(runs[0].path).config))
+        yield f"for weights that are tested from scratch: lirpg tune {config} --out=tuned"
 
 
 # Rehearses an update, compiles it if that is wanted, and says whether it did. The last argument

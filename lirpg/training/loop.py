@@ -269,8 +269,9 @@ class Loop:
         self._snapshot_reward()
         if self.learner.reward.waiting:
             notify(
-                "the objective never told one step from another, so the weights are as they "
-                "started. Start from weights that earn it now and then, or add a bonus such as rnd"
+                "there was no evidence that the objective depends on any term, so the weights are "
+                "as they started. It takes some dozens of episodes that differ in their score: "
+                "train for longer, or start from weights that earn the objective now and then"
             )
 
     def _snapshot_reward(self) -> None:

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections import Counter
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 
 from lirpg.config import Config, dump_yaml
 from lirpg.config.loading import validate
@@ -18,7 +18,7 @@ from lirpg.runs.folder import (
     refusals,
     replacing,
 )
-from lirpg.training.launch import Run, checked, isolated, to_resume
+from lirpg.training.launch import Run, checked, describe_weights, isolated, to_resume
 from lirpg.training.launch import validate as rehearse
 from lirpg.training.population import Member, make_room, run_together
 
@@ -106,17 +106,14 @@ def report(runs: list[Run]) -> int:
 
 
 def _summary(runs: list[Run]) -> str:
-    """One line for a population, after one for the mean of its learned weights."""
+    """One line for a population, after the range of its learned weights."""
     statuses = Counter(run.summary.get("status", "failed") for run in runs)
     # The scores follow the count of the finished runs, which are the only ones that they cover.
     order = sorted(statuses, key="finished".__eq__)
     parts = [f"{statuses[status]} {status}" for status in order]
-    finished = [run.summary for run in runs if run.summary.get("status") == "finished"]
+    finished = [run for run in runs if run.summary.get("status") == "finished"]
     for key, name in (("final_return", "final return"), ("success_rate", "success rate")):
-        if values := [summary[key] for summary in finished if summary.get(key) is not None]:
+        if values := [run.summary[key] for run in finished if run.summary.get(key) is not None]:
             parts.append(f"{name} {fmean(values):.4g} ({min(values):.4g} to {max(values):.4g})")
     line = f"{', '.join(parts)}: {runs[0].path.parent}"
-    learned = [run.summary["weights"] for run in runs if "weights" in run.summary]
-    names = learned[0] if learned else ()
-    flags = " ".join(f"--terms.{n}.weight={median(w[n] for w in learned):.4g}" for n in names)
-    return f"median learned weights: {flags}\n{line}" if flags else line
+    return "\n".join([*describe_weights(finished), line])

@@ -36,7 +36,16 @@ def test_a_run_stored_halfway_in_format_1_ends_as_it_would_have(name, tmp_path):
     assert_pinned(name, lirpg.resume(folder, total_steps=160).path)
 
 
-@pytest.mark.parametrize("name", second_format.CASES)
+def test_weights_that_were_learned_in_format_2_go_on_from_where_they_were(tmp_path):
+    """They were moved by another rule, so only their start can be the same."""
+    folder = shutil.copytree(second_format.FOLDER / "terms", tmp_path / "terms")
+    stored = json.loads((folder / "summary.json").read_text())["weights"]
+    assert {name: lirpg.load(folder).weights[name] for name in stored} == stored
+    ended = lirpg.resume(folder, total_steps=160).summary
+    assert ended["steps"] == 160 and ended["weights"]["bad"] == stored["bad"] != 1
+
+
+@pytest.mark.parametrize("name", [name for name in second_format.CASES if name != "terms"])
 def test_a_run_stored_halfway_in_format_2_ends_as_it_would_have(name, tmp_path):
     expected = json.loads((second_format.FOLDER / "endings.json").read_text())[name]
     found = second_format.ending(shutil.copytree(second_format.FOLDER / name, tmp_path / name))

@@ -7,7 +7,7 @@ import torch
 
 import lirpg
 from lirpg.checks.check import check
-from lirpg.config.settings import group_name
+from lirpg.config.settings import group_name, read_yaml
 from lirpg.rewards.re3 import RE3
 from lirpg.runs.folder import RunFolder
 from lirpg.training.launch import collector_for, learner_for
@@ -98,6 +98,11 @@ def test_rnd_scores_whitened_states_with_a_predictor_that_has_not_fitted_them():
         optimizer.zero_grad()
         error.mean().backward()
         optimizer.step()
+
+
+def test_a_users_file_with_the_keys_of_an_old_run_is_not_taken_for_one():
+    old = read_yaml(HERE / "format_1" / "ppo-rnd" / "config.yaml")["intrinsic"]
+    assert lirpg.load_config(None, {"intrinsic": old}).intrinsic.whiten
 
 
 def test_a_stored_rnd_keeps_its_form_and_its_group_and_lends_that_form():

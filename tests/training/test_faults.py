@@ -134,7 +134,7 @@ class Marker:
 
 def test_opening_a_run_unpickles_nothing(tmp_path):
     run = lirpg.train(tiny(run_dir=tmp_path / "run", total_steps=16)).path
-    assert torch.load(run / "checkpoint.pt", weights_only=True)["format_version"] == 2
+    assert torch.load(run / "checkpoint.pt", weights_only=True)["format_version"] == 3
     torch.save({"format_version": 1, "x": Marker(str(tmp_path / "ran"))}, run / "checkpoint.pt")
     with pytest.raises(lirpg.UsageError, match="Python objects"):
         lirpg.load(run)
