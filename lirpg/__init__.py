@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lirpg.rewards import RewardSource, Term
     from lirpg.tasks.base import Family, Task
     from lirpg.training import resume, train, train_together
+    from lirpg.tuning import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "tasks",
     "train",
     "train_together",
+    "tune",
 ]
 
 # Names are imported on first use, so that `lirpg --help` and `lirpg config` do not load torch.
@@ -61,6 +63,7 @@ _HOMES = {
     "resume": "training",
     "train": "training",
     "train_together": "training",
+    "tune": "tuning",
 }
 
 

@@ -19,6 +19,7 @@ from lirpg.exiting import die_by
 
 COMMANDS = (
     "train",
+    "tune",
     "resume",
     "eval",
     "export",

@@ -81,6 +81,6 @@ def _walk(path: Path, visited: set[Path], named: bool = False) -> Iterator[Path 
     # A run that lost a file is reported and not passed over. So is a sweep's that never began.
     if len(_RUN_FILES & names) >= 2 or names == {"output.log"}:
         yield path
-        return
+        entries = [entry for entry in entries if entry.is_dir()]  # which may be other runs
     for entry in entries:
         yield from _walk(entry, visited)

@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lirpg.errors import UsageError
@@ -32,13 +32,13 @@ _BY_HEADING = {
 class OutputFolder:
     """Checked when it is made, so that a bad --out is refused before the work is done."""
 
-    def __init__(self, path: Path, command: str) -> None:
+    def __init__(self, path: Path, command: str, names: Iterable[str] = ()) -> None:
         self.path, self.command = path, command
         try:
             nearest = next(p for p in [path, *path.absolute().parents] if p.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
                 raise UsageError(f"--out: {nearest} is not a folder that can be written to.")
-            self._refuse_to_replace({INDEX: b""}, self._ours())
+            self._refuse_to_replace(dict.fromkeys([INDEX, *names], b""), self._ours())
         except OSError as error:
             raise UsageError(f"--out: cannot use {path}: {error.strerror}.") from error
 

@@ -17,7 +17,7 @@ def compared(trial: Trial) -> Trial:
         return replace(trial, difference=difference)
     difference = _in_inputs(trial, summary) or _in_inputs(trial, trial.exported or {})
     codes = [leg["code"] for leg in summary.get("legs", ()) if leg.get("code")]
-    if any(code != codes[0] for code in codes):
+    if any(code.get(name, first) != first for code in codes for name, first in codes[0].items()):
         notify(f"{trial.label} began under other code than it was resumed with")
     if difference and trial.status() == "failed":  # the edit may well be the repair
         notify(f"trying {trial.label} again, though {difference}")

@@ -66,7 +66,7 @@ def work(trials: Group) -> int:
                     FileLock(trial.path / ".worker.lock", timeout=_HANDOVER_SECONDS)
                 )
             if len(trials) > 1:
-                return _together(trials)
+                return train_group(trials, "the same sweep")
             from lirpg.training import resume, train
 
             if RunFolder(trial.path).holds_run():
@@ -89,7 +89,8 @@ def _pruner(trial: Trial) -> Pruner | None:
     return Pruner(rule, trial.path, trial.config.total_steps) if rule else None
 
 
-def _together(trials: Group) -> int:
+def train_group(trials: Group, going_on: str) -> int:
+    """Start or resume the runs, as one population. `going_on` is the command that resumes them."""
     from lirpg.training.launch import to_resume
     from lirpg.training.population import Member, run_together
 
@@ -106,7 +107,7 @@ def _together(trials: Group) -> int:
                 Member(stored.config if stored else trial.config, _pruner(trial), stored, on_error)
             )
     if members:
-        run_together(members, "the same sweep")
+        run_together(members, going_on)
     return int(not all(trial.done() for trial in trials))
 
 

@@ -1,0 +1,120 @@
+"""What tuning found, and the tests that it rests on."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from scipy import stats
+
+from lirpg.rewards.weighting import SURE
+from lirpg.runs.terminal import rounded
+from lirpg.tuning.candidates import Weights
+
+FORMAT_VERSION = 1
+Effect = Literal["helps", "harms", "cannot be told from noise"]
+
+
+@dataclass(frozen=True)
+class Interval:
+    mean: float
+    low: float
+    high: float
+    confidence: float
+
+    def __str__(self) -> str:
+        return f"{rounded(self.mean)} [{rounded(self.low)}, {rounded(self.high)}]"
+
+
+def interval(
+    scores: Sequence[float], less: Sequence[float] = (), confidence: float = 0.95
+) -> Interval:
+    """Student's interval of a mean, or Welch's of a difference. A few seeds defeat a bootstrap."""
+    samples = [np.array(sample) for sample in (scores, less) if len(sample)]
+    mean = float(np.mean(scores) - (np.mean(less) if len(less) else 0))
+    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
+    if not (variance := variances.sum()):
+        return Interval(mean, mean, mean, confidence)
+    freedom = 1 / ((variances / variance) ** 2 / [len(sample) - 1 for sample in samples]).sum()
+    low, high = stats.t.interval(confidence, freedom, mean, variance**0.5)
+    return Interval(mean, float(low), float(high), confidence)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Of one term, over the learning runs."""
+
+    effect: Effect
+    own: float
+    lowest: float  # of the weights that those runs ended with
+    highest: float
+    correlation: float | None  # of the term's sum over an episode with the objective
+
+
+def finding(own: float, ends: np.ndarray, correlations: np.ndarray, errors: np.ndarray) -> Finding:
+    """Real returns and the weight's move must agree, since either alone can mislead."""
+    known = errors > 0
+    sign, end = np.sign(own or np.median(ends)), np.median(ends)
+    significance = sign * correlations[known].sum() / (np.linalg.norm(errors[known]) or 1)
+    lowered = sign * end < abs(own) / 1.5
+    effect: Effect = "cannot be told from noise"
+    if abs(significance) > SURE and (significance < 0) == lowered:
+        effect = "harms" if lowered else "helps"
+    correlation = float(correlations[known].mean()) if known.any() else None
+    return Finding(effect, own, float(ends.min()), float(ends.max()), correlation)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    path: Path
+    own: Weights
+    candidate: Weights  # the best of the search, which was then tested beside `own`
+    seeds: list[int]  # of that test
+    scores: dict[str, list[float]]  # on those seeds, for "own" and "candidate"
+    difference: Interval
+    terms: dict[str, Finding]
+    search: list[tuple[Weights, float]]  # every candidate, with its score on one other seed
+    steps: int
+
+    @property
+    def verdict(self) -> Literal["better", "keep"]:
+        return "better" if self.difference.low > 0 else "keep"
+
+    @property
+    def weights(self) -> Weights:
+        """Those that are recommended."""
+        return self.candidate if self.verdict == "better" else self.own
+
+    @property
+    def reason(self) -> str:
+        own, candidate = (rounded(float(np.mean(self.scores[k]))) for k in ("own", "candidate"))
+        test = (
+            f"Trained from scratch on {len(self.seeds)} new seeds, the best weights that were "
+            f"found score {candidate}, and yours {own}. The gain is {self.difference}, with a "
+            f"{self.difference.confidence:.0%} interval"
+        )
+        return test + ("." if self.verdict == "better" else ", so it did not hold up.")
+
+    def as_json(self) -> dict[str, Any]:
+        scores = {
+            name: asdict(interval(values)) | {"values": values, "weights": getattr(self, name)}
+            for name, values in self.scores.items()
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "verdict": self.verdict,
+            "weights": self.weights,
+            "steps": self.steps,
+            "seeds": self.seeds,
+            "scores": scores | {"difference": asdict(self.difference)},
+            "terms": {name: asdict(found) for name, found in self.terms.items()},
+            "search": [{"weights": weights, "score": score} for weights, score in self.search],
+        }
+
+    def __str__(self) -> str:
+        weights = ", ".join(f"{name} {weight:g}" for name, weight in self.weights.items())
+        return (
+            f"{self.verdict}: {weights}\n{self.reason}\n"
+            f"The config is {self.path / 'config.yaml'}, and the page is {self.path / 'index.html'}"
+        )
