@@ -93,9 +93,9 @@ class Weighting:
         ends = np.where(SIGNS * fit > np.maximum(SIGNS * ends, 0), fit, ends)
         outer = SIGNS * ends > 0  # whether an end limits how large a share is, or how small
         shares = ends * np.where(outer, _TOLERANCE / surely, 1 / (_TOLERANCE * at_most))
-        whole = np.linalg.norm(self.start * spread)
+        whole = np.linalg.norm(self.start * spread) or 1.0
         free = SIGNS * np.full(ends.shape, np.inf)
-        return np.divide(shares * whole, spread, free, where=spread * whole > 0).clip(*bounds)
+        return np.divide(shares * whole, spread, free, where=spread > 0).clip(*bounds)
 
     def learn(
         self,
@@ -112,7 +112,9 @@ class Weighting:
         """
         evidence, rounds = self.evidence, min(1, self.steps[0] / ROUND)
         self.steps[0] = 0
-        self.surest = max(self.surest, abs(evidence.significance[predictors]).max(initial=0))
+        # The objective goes with itself, even if it is noise.
+        others = [term.kind not in ("extrinsic", "redistribute") for term in self.terms]
+        self.surest = max(self.surest, abs(evidence.significance[others]).max(initial=0))
         if not self.supported:
             return
         goal = self.start.clip(*self.ranges(factors, predictors))

@@ -48,6 +48,11 @@ def test_a_weight_changes_sign_where_that_is_allowed(start, play):
     json.loads((run.path / "summary.json").read_text(), parse_constant=pytest.fail)
 
 
+def test_weights_that_all_start_at_0_are_found(play):
+    run = play("Guess", dict.fromkeys(["right", "wrong"], LEARN | {"weight": 0}))
+    assert run.summary["weights"]["right"] > 0 > run.summary["weights"]["wrong"]
+
+
 @pytest.mark.parametrize("learn", [True, "regression"])
 def test_a_weight_stays_between_min_and_max(learn, play):
     terms = {"right": {"weight": 0.01, "max": 0.02}, "wrong": {"min": 0.5}}
@@ -77,7 +82,8 @@ def test_a_weight_stays_while_its_term_is_0_or_tells_no_episode_from_another(pla
 
 
 def test_an_objective_of_noise_moves_no_weight_and_the_run_says_so(play, capsys):
-    run = play("Guess", dict.fromkeys(["right", "wrong", "one"], LEARN), {"env.kwargs.noise": True})
+    settings = {"env.kwargs.noise": True, "intrinsic.extrinsic_weight": 1}
+    run = play("Guess", dict.fromkeys(["right", "wrong", "one"], LEARN), settings)
     assert set(run.summary["weights"].values()) == {1}
     assert "no evidence" in capsys.readouterr().err
 
