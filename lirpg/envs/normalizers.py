@@ -8,14 +8,19 @@ from gymnasium.spaces import Box
 CLIP = 10.0
 # Root mean squares. Those of MuJoCo's usual tasks lie between 0.08 and 9, under random actions.
 _LARGE, _SMALL, _TINY = 15.0, 0.1, 0.005
+_OFF_CENTRE = 1.25  # deviations
 
 
 def is_ill_scaled(obs: np.ndarray, space: Box) -> bool:
-    """Whether a feature of `obs` [T, N, ...] is, or may become, far too large or too small."""
-    sizes = np.sqrt(np.square(obs, dtype=float).mean((0, 1)))
-    sizes, bounds = sizes[sizes > 0], abs(np.stack([space.low, space.high]))
-    large = (sizes > _LARGE).any() or ((bounds > 10 * _LARGE) & (bounds < 1e30)).any()
-    return bool(large or (sizes.size and (sizes.max() < _SMALL or sizes.min() < _TINY)))
+    """Whether the features of `obs` [T, N, ...] would saturate an actor, or be lost on it."""
+    mean, spread = obs.mean((0, 1), float), obs.std((0, 1), float)
+    sizes, bounds = np.hypot(mean, spread), abs(np.stack([space.low, space.high]))
+    if (sizes > _LARGE).any() or ((bounds > 10 * _LARGE) & (bounds < 1e30)).any():
+        return True
+    varied = spread > 0
+    # With no feature around 0, the first steps move every action the same way.
+    one_sided = (abs(mean) > _OFF_CENTRE * spread)[varied].all()
+    return bool(varied.any() and (one_sided or sizes.max() < _SMALL or sizes[varied].min() < _TINY))
 
 
 class RunningMoments:

@@ -19,13 +19,14 @@ class Aim(gym.Env):
 
     action_space = gym.spaces.Box(-1, 1, (1,))
 
-    def __init__(self, scale=1.0, bound=np.inf):
+    def __init__(self, scale=1.0, bound=np.inf, shift=1):
+        self.shift = shift
         self.scale, self.observation_space = scale, gym.spaces.Box(-bound, bound, (1,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.target = self.np_random.uniform(-1, 1)
-        return np.float32([self.scale * (self.target + 1) / 2]), {}
+        return np.float32([self.scale * (self.target + self.shift) / 2]), {}
 
     def step(self, action):
         return np.zeros(1, np.float32), -((action[0] - self.target) ** 2), True, False, {}
@@ -65,13 +66,20 @@ def test_the_size_of_the_observations_does_not_change_what_is_learned(algo, tmp_
         return lirpg.load(run.path).predict(seen, deterministic=True)[0]
 
     expected = actions(1, True)
-    for scale in (1000, 0.01):
+    for scale in (1000, 2, 0.01):
         np.testing.assert_allclose(actions(scale, "auto"), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(("bound", "normalized"), [(1, False), (1000, True), (3e38, False)])
 def test_observations_that_may_grow_large_are_normalised(bound, normalized):
-    assert trained(aim("ddpg", {"env.kwargs.bound": bound}), 10)[0].normalizer.enabled == normalized
+    config = aim("ddpg", {"env.kwargs": {"bound": bound, "shift": 0}})
+    assert trained(config, 10)[0].normalizer.enabled == normalized
+
+
+@pytest.mark.parametrize("scale", [100, 0.01])
+def test_observations_around_zero_are_normalised_for_their_size(scale):
+    config = aim("ddpg", {"env.kwargs": {"scale": scale, "shift": 0}})
+    assert trained(config, 10)[0].normalizer.enabled
 
 
 @pytest.mark.parametrize("stop", [10, 30])
