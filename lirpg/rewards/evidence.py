@@ -86,6 +86,13 @@ class Evidence:
         """[K]: of each term's sum, from one episode to another."""
         return self.deviations / (self.weight or 1)
 
+    def agreement(self, weights: np.ndarray) -> float:
+        """The correlation of the terms' weighted sum with the score, or 0 if that never varies."""
+        shares = weights * self.deviation
+        variance = shares @ self.products[1:, 1:] @ shares / (self.weight or 1)
+        varies = variance > 1e-9 * shares @ shares
+        return float(shares @ self.correlation / variance**0.5) if varies else 0.0
+
     def fit(self, chosen: np.ndarray) -> np.ndarray:
         """[K]: the standardised least-squares weights of the score on the `chosen` terms."""
         matrix = self.products[1:, 1:] / (self.weight or 1) * chosen * chosen[:, None]

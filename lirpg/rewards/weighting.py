@@ -23,6 +23,7 @@ from lirpg.rewards.limits import SIGNS, Limits
 ROUND = 512  # rates are for one rollout, or for this many steps if a rollout is shorter
 SURE = 3.5  # standard errors by which some term must go with the score before any weight moves
 _ERRORS, _TOLERANCE = 2.0, 2.0  # the range: so many standard errors, and then this factor
+_SOUND = 0.4, 0.7  # the ends of `_soundness`
 _GAIN = 3.0  # of a step in the weight's logarithm, as a multiple of meta.weight_lr
 _SETTLING = 5.0  # after n rounds of moves, the rate is divided by √(1 + n / 5)
 _UNASKED = 10.0  # the factor by which real returns may raise a weight without the meta-gradient
@@ -47,6 +48,8 @@ class Weighting:
             Limits(terms),
         )
         self.learned = np.array([term.learns_weight for term in terms])
+        # The objective goes with itself, even if it is noise, so that is no evidence.
+        self.others = np.array([term.kind not in ("extrinsic", "redistribute") for term in terms])
         self.lowest, self.highest = np.array([term.bounds for term in terms]).T
         self.restart(weights)
 
@@ -97,6 +100,17 @@ class Weighting:
         free = SIGNS * np.full(ends.shape, np.inf)
         return np.divide(shares * whole, spread, free, where=spread > 0).clip(*bounds)
 
+    def _soundness(self, factors: np.ndarray) -> float:
+        """From 0 to 1: how well the user's own weights rank episodes, beside the best one term.
+
+        A term that costs score today may be what teaches the next skill, which neither the
+        meta-gradient nor the returns can see. So none is lowered while the whole reward is sound.
+        """
+        best = abs(self.evidence.correlation[self.others]).max() or 1.0
+        return float(
+            np.interp(self.evidence.agreement(self.start * factors) / best, _SOUND, (0, 1))
+        )
+
     def learn(
         self,
         slopes: np.ndarray,
@@ -112,12 +126,12 @@ class Weighting:
         """
         evidence, rounds = self.evidence, min(1, self.steps[0] / ROUND)
         self.steps[0] = 0
-        # The objective goes with itself, even if it is noise.
-        others = [term.kind not in ("extrinsic", "redistribute") for term in self.terms]
-        self.surest = max(self.surest, abs(evidence.significance[others]).max(initial=0))
+        self.surest = max(self.surest, abs(evidence.significance[self.others]).max(initial=0))
         if not self.supported:
             return
         goal = self.start.clip(*self.ranges(factors, predictors))
+        lowered = goal * self.start < self.start**2
+        goal = goal + lowered * self._soundness(factors) * (self.start - goal)
         raised = np.where(goal * self.start > self.start**2, goal, self.start)
         unasked = raised.clip(-_UNASKED * abs(self.start), _UNASKED * abs(self.start))
         # The step is in the logarithm of a weight, and linear near 0, so that it can get there.

@@ -18,7 +18,7 @@ from lirpg.sweeps.sweep_file import Sweep
 from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import grouped, last_error, train_group
 
-_TOGETHER = 8  # the most runs in one process, each of which has its own environments
+_TOGETHER = 4  # the most runs in one process, each of which has its own environments
 
 
 def train(folder: Path, configs: Sequence[tuple[str, Config]], workers: int) -> list[Trial]:

@@ -48,6 +48,12 @@ def test_a_weight_changes_sign_where_that_is_allowed(start, play):
     json.loads((run.path / "summary.json").read_text(), parse_constant=pytest.fail)
 
 
+def test_no_weight_is_lowered_while_the_whole_reward_ranks_episodes_well(play):
+    run = play("Guess", {"right": LEARN, "wrong": LEARN | {"weight": 0.5}}, {"total_steps": 2048})
+    assert metrics(run.path)[-1]["terms/wrong/correlation"] == pytest.approx(-1)
+    assert run.summary["weights"] == {"right": 1, "wrong": 0.5}
+
+
 def test_weights_that_all_start_at_0_are_found(play):
     run = play("Guess", dict.fromkeys(["right", "wrong"], LEARN | {"weight": 0}))
     assert run.summary["weights"]["right"] > 0 > run.summary["weights"]["wrong"]
@@ -186,6 +192,8 @@ def test_the_evidence_equals_a_plain_loop_over_episodes(seed, cut):
     assert parts == [False, True]
     np.testing.assert_allclose(evidence.correlation, np.corrcoef(np.transpose(episodes))[0, 1:])
     np.testing.assert_allclose(evidence.deviation, np.std(episodes, 0)[1:])
+    score, reward = np.array(episodes)[:, 0], np.array(episodes)[:, 1:] @ [2, -3]
+    assert evidence.agreement(np.array([2, -3])) == pytest.approx(np.corrcoef(score, reward)[0, 1])
 
 
 @pytest.mark.parametrize("rare", [False, True])

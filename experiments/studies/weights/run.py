@@ -82,9 +82,9 @@ def main() -> None:
     done = {(row["method"], row["from"], row["seed"]) for row in rows(path)}
     seeds = range(args.first, args.first + args.seeds)
     for method in args.methods:
-        if todo := [(n, s) for n in args.starts for s in seeds if (method, n, s) not in done]:
-            runs = [(start(args.task, name, seed), seed) for name, seed in todo]
-            for (name, _), row in zip(todo, train(args.task, runs, METHODS[method]), strict=True):
+        for name in args.starts:
+            runs = [(start(args.task, name, s), s) for s in seeds if (method, name, s) not in done]
+            for row in train(args.task, runs, METHODS[method]):
                 add(path, {"method": method, "from": name} | row)
 
 
