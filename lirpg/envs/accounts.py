@@ -57,6 +57,14 @@ class Accounts:
         steps = before + (over.nonzero()[0] + 1) * over.shape[1]
         return list(zip(steps.tolist(), totals[over].tolist(), lengths[over].tolist(), strict=True))
 
+    def places(self, episodes: list[Episode], over: np.ndarray) -> tuple[list[int], int]:
+        """For a `Queue`: those of the episodes just settled, and the least of the unfinished."""
+        envs, copies = len(self.length), over.nonzero()[1].tolist()
+        ended = [
+            step - size * envs + i for (step, _, size), i in zip(episodes, copies, strict=True)
+        ]
+        return ended, self.steps - int(self.length.max()) * envs
+
     def _delayed(self, reward: np.ndarray, done: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         delay = self.config.env.reward_delay
         if delay == 1:

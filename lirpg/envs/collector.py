@@ -21,6 +21,7 @@ from lirpg.envs.info import Awaited, asked
 from lirpg.envs.native import Native, has_native_form
 from lirpg.envs.processes import apart
 from lirpg.envs.rollout import Rollout
+from lirpg.envs.scoring import Queue, Scored
 from lirpg.envs.spaces import Spaces
 from lirpg.envs.vector import InProcess
 from lirpg.errors import RunError, notify
@@ -63,6 +64,8 @@ class BaseCollector:
         self.gaps: set[str] = set()  # the readers' keys that some step has lacked
         self.divergence, self.episodes = self.accounts.divergence, 0
         self.outcomes: list[dict[str, float]] = []  # from `info`, for the last rollout's episodes
+        self.queue = Queue(config.env.num_envs)
+        self.scored: list[Scored] = []  # the episodes that the last rollout let into the score
 
     def examples(self) -> list[Example]:
         """The programs that it acts with, in place of the learner's own."""
@@ -81,7 +84,12 @@ class BaseCollector:
         keys: Iterable[str],
     ) -> Collected:
         payments, window_end, episodes = self.accounts.settle(hidden, over, done)
-        self.episodes += len(episodes)
+        self.episodes, self.scored = self.episodes + len(episodes), []
+        if episodes:
+            places, oldest = self.accounts.places(episodes, over)
+            outcomes = self.outcomes or [{}] * len(episodes)
+            rows = ((*episode[1:], info) for episode, info in zip(episodes, outcomes, strict=True))
+            self.scored = self.queue.passed(zip(places, rows, strict=True), oldest)
         if self.awaited.missing:
             self.awaited.check(keys, self.accounts.steps, self.episodes)
         flags = window_end, terminated if self.config.env.bootstrap_time_limit else done, done
@@ -96,13 +104,15 @@ class BaseCollector:
 
     def state_dict(self) -> dict[str, Any]:
         keys = {"awaited": (self.episodes, sorted(self.awaited.seen)), "gaps": sorted(self.gaps)}
-        return self.accounts.state_dict() | keys | {"envs": self._environments()}
+        own = {"envs": self._environments(), "waiting": list(self.queue.waiting)}
+        return self.accounts.state_dict() | keys | own
 
     def load_state_dict(self, saved: dict[str, Any]) -> list[int]:
         """Returns the environments that had to start a new episode."""
         self.episodes, seen = saved.get("awaited", (0, ()))
         self.awaited.check(seen, 0, 0)
         self.gaps = set(saved.get("gaps", self.readers))
+        self.queue.waiting = saved.get("waiting", [])
         lost = self._restore(saved["envs"])
         self.accounts.load_state_dict(saved, lost)
         return lost

@@ -10,6 +10,7 @@ from lirpg.compilation.trees import leaves, rebuild
 from lirpg.envs.collector import DIVERGED
 from lirpg.envs.info import Awaited, asked
 from lirpg.envs.rollout import tensor
+from lirpg.envs.scoring import Queue, Scored
 from lirpg.errors import notify
 from lirpg.lifetimes.method import Lived, Lives
 from lirpg.lifetimes.worlds import VERDICT, GymWorld
@@ -25,6 +26,9 @@ class Life(NamedTuple):
     returns: np.ndarray  # of each episode
     steps: int
     outcomes: dict[str, float]  # the episodes' means of `at_episode_end`
+
+    def scored(self) -> Scored:
+        return float(self.returns.mean()), round(self.steps / len(self.returns)), self.outcomes
 
     def mean_episode(self) -> dict[str, float]:
         length = self.steps / len(self.returns)
@@ -48,6 +52,8 @@ class Cohort:
         self.returns = np.zeros((size, self.episodes))
         self.totals = np.zeros((size, 1 + len(self.logged)))  # steps, and then the logged keys
         self.latest: deque[np.ndarray] = deque(maxlen=100)  # the returns of whole lives
+        self.queue, self.places = Queue(size), np.arange(size)
+        self.scored: list[Life] = []  # the lives that the last outer step let into the score
 
     def start(self) -> None:
         self.lives = self._born(np.arange(self.size))
@@ -67,6 +73,15 @@ class Cohort:
             rows = tensor(slots, self.device)
             self.lives = rebuild(self.lives, (old.index_copy(0, rows, new) for old, new in pairs))
             self.returns[slots], self.totals[slots], self.successes[slots] = 0, 0, 0
+
+    def retire(self) -> list[Life]:
+        """The lives that are over, each of which a new one replaces."""
+        slots, lives = self.ended()
+        ended = list(zip(self.places[slots].tolist(), lives, strict=True))
+        self.places[slots] = (self.places.max() // self.size + 1) * self.size + slots
+        self.scored = [Life(*life) for life in self.queue.passed(ended, int(self.places.min()))]
+        self.renew(slots)
+        return lives
 
     def rollout(self) -> tuple[Lived, torch.Tensor]:
         """The next one, with its reward. Each agent has taken its step on it."""
@@ -122,6 +137,7 @@ class Cohort:
     def state_dict(self) -> dict[str, Any]:
         own = {"stream": self.rng, "returns": self.returns, "totals": self.totals}
         own |= {"latest": np.array(self.latest), "gaps": sorted(self.world.gaps)}
+        own["queue"] = self.places, list(self.queue.waiting)
         own["successes"] = self.successes, self.judged
         seen = sorted(map(str, self.world.seen))
         return own | {"lives": leaves(self.lives), "world": self.world.state_dict(), "seen": seen}
@@ -133,6 +149,7 @@ class Cohort:
         self.latest.extend(saved["latest"])
         self.world.seen.update(saved["seen"])
         self.world.gaps.update(saved.get("gaps", self.world.keys))
+        self.places, self.queue.waiting = saved.get("queue", (self.places + self.size, []))
         self.successes, self.judged = saved.get("successes", (self.successes, False))
         if lost := self.world.load_state_dict(saved["world"]):
             notify(

@@ -96,9 +96,7 @@ class LifetimeTrainer(Trainer):
         # Every life is alive at the first step.
         spread, mean = torch.std_mean(rewards[0][0], correction=0)
         self.learner.steps += cohort.record(list(rollouts))
-        slots, ended = cohort.ended()
-        cohort.renew(slots)
-        return ended, metrics | {"reward/mean": mean, "reward/std": spread}
+        return cohort.retire(), metrics | {"reward/mean": mean, "reward/std": spread}
 
     @contextmanager
     def new_lives(self, count: int, *path: int) -> Iterator[Cohort]:

@@ -159,7 +159,8 @@ def _damage_to_logs(folder: RunFolder, summary: dict[str, Any]) -> str | None:
         if len(rows) != summary["episodes"]:
             return f"episodes.csv has {len(rows)} episodes, and summary.json {summary['episodes']}"
         returns = [float(row.split(b",")[1]) for row in rows[-100:]]
-        if rows and not math.isclose(fmean(returns), summary["final_return"], rel_tol=1e-6):
+        checked = rows and summary.get("scored_as_ended", True)
+        if checked and not math.isclose(fmean(returns), summary["final_return"], rel_tol=1e-6):
             return "episodes.csv does not give the final_return of summary.json"
     if folder.metrics.exists():
         last = json.loads(folder.metrics.read_bytes().strip().rpartition(b"\n")[2] or b"{}")

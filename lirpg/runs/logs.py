@@ -75,9 +75,14 @@ class Logs:
 
     def add_episodes(self, episodes: list[tuple[int, float, int]]) -> None:
         self._append(0, "".join(f"{step},{total!r},{length}\n" for step, total, length in episodes))
-        self.returns.extend(total for _, total, _ in episodes)
-        self.lengths.extend(length for _, _, length in episodes)
         self.count += len(episodes)
+
+    def score(self, episodes: list[tuple[float, int, dict[str, float]]]) -> None:
+        """They count only once they have passed the collector's `Queue`."""
+        for total, length, outcome in episodes[-100:]:
+            self.returns.append(total)
+            self.lengths.append(length)
+            self.outcomes.append(outcome)
 
     def add_metrics(self, metrics: dict[str, float]) -> None:
         self._append(1, json.dumps(metrics) + "\n")

@@ -1,8 +1,10 @@
 """The loop for lifetimes. Each row of episodes.csv is a whole life, as its mean episode."""
 
+from contextlib import suppress
 from typing import Any
 
-from lirpg.lifetimes.cohort import Cohort
+from lirpg.errors import RunError
+from lirpg.lifetimes.cohort import Cohort, Life
 from lirpg.lifetimes.trainer import LifetimeTrainer
 from lirpg.training.loop import Loop
 
@@ -18,14 +20,17 @@ class LifetimeLoop(Loop):
         self.stride = learner.steps - before
         self._average(metrics)
         if lives:
-            rows = [
-                (learner.steps, float(life.returns.mean()), round(life.steps / cohort.episodes))
-                for life in lives
-            ]
-            self.logs.add_episodes(rows)
-            self.logs.outcomes.extend(life.outcomes for life in lives)
-            cohort.latest.extend(life.returns for life in lives)
+            self.logs.add_episodes([(learner.steps, *life.scored()[:2]) for life in lives])
+            self._score(cohort.scored)
         cohort.awaited.check(cohort.world.seen, learner.steps, self.logs.count)
+
+    def _score(self, lives: list[Life]) -> None:
+        self.logs.score([life.scored() for life in lives])
+        self.collector.latest.extend(life.returns for life in lives)
+
+    def _score_late(self) -> None:
+        with suppress(RunError):  # a life that never ends leaves the run with no score
+            self._score(self.learner.score(100))
 
     def _term_metrics(self) -> dict[str, float]:
         weights = self.learner.reward.learned_weights()

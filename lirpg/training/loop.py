@@ -68,6 +68,7 @@ class Loop:
         self.config, self.compiled, self.callback = learner.config, compiled, callback
         self.stride = learner.rollout_steps * self.config.env.num_envs
         self.saved_at: int | None = None
+        self.played_on = False  # past the run's end, for its score
         self.eval_return: float | None = None
         self.earlier_seconds, self.started = 0.0, time.monotonic()
         self.status = "failed"  # until it is known to be anything else
@@ -191,7 +192,7 @@ class Loop:
         rollout, hidden, episodes = self.collector.collect(learner.explore, learner.rollout_steps)
         if episodes:
             self.logs.add_episodes(episodes)
-            self.logs.outcomes.extend(self.collector.outcomes)
+            self.logs.score(self.collector.scored)
         # Scoring costs a pass of the reward network, so only the steps near a log point get it.
         # It comes before the update, so that a reward is judged on steps that it has not fitted.
         sample = 256 if learner.spaces.bytes else 2048
@@ -262,6 +263,8 @@ class Loop:
     def _finish(self) -> None:
         """This comes after the last checkpoint, so an extended run's logs bear no trace of it."""
         config = self.config
+        if self.logs.count and self.logs.final_return is None:
+            self._score_late()
         if not self._due(config.eval_every) and (
             config.eval_every or not self._due(config.log_every)
         ):
@@ -273,6 +276,15 @@ class Loop:
                 "as they started. It takes some dozens of episodes that differ in their score: "
                 "train for longer, or start from weights that earn the objective now and then"
             )
+
+    def _score_late(self) -> None:
+        """Only short episodes have ended, so the others are played out, with no learning."""
+        learner, config = self.learner, self.config
+        self.played_on, steps = True, max(config.total_steps // config.env.num_envs, 1000)
+        for _ in range(0, steps, learner.rollout_steps):
+            self.collector.collect(learner.explore, learner.rollout_steps)
+            if self.collector.scored:
+                return self.logs.score(self.collector.scored)
 
     def _snapshot_reward(self) -> None:
         if self.learner.intrinsic:
@@ -318,6 +330,7 @@ class Loop:
             "total_steps": self.config.total_steps,
             "episodes": self.logs.count,
             "final_return": self.logs.final_return,
+            "scored_as_ended": self.collector.queue.as_ended and not self.played_on,
             "eval_return": self.eval_return,
             "wall_seconds": round(self._seconds(), 2),
             "compiled": self.compiled,
