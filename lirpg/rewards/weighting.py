@@ -129,29 +129,35 @@ class Weighting:
         self.surest = max(self.surest, abs(evidence.significance[self.others]).max(initial=0))
         if not self.supported:
             return
-        goal = self.start.clip(*self.ranges(factors, predictors))
-        lowered = goal * self.start < self.start**2
-        goal = goal + lowered * self._soundness(factors) * (self.start - goal)
-        raised = np.where(goal * self.start > self.start**2, goal, self.start)
-        unasked = raised.clip(-_UNASKED * abs(self.start), _UNASKED * abs(self.start))
+        weights = np.array([self.base, *self._targets(factors, predictors)])
         # The step is in the logarithm of a weight, and linear near 0, so that it can get there.
-        knee = 0.1 * np.where(self.start, abs(self.start), abs(goal) + abs(self.base))
+        knee = 0.1 * np.where(self.start, abs(self.start), abs(weights).max(0))
         knee = np.where(knee > 0, knee, 1)
-        now, *ends = np.arcsinh(np.array([self.base, unasked, goal]) / knee)
+        now, goal, *ends = np.arcsinh(weights / knee)
         rounds *= min(1, self.surest - SURE)
         pace = rounds * rate * _GAIN / (1 + self.rounds / _SETTLING) ** 0.5
         self.rounds += rounds
-
-        def towards(target: np.ndarray) -> np.ndarray:
-            return (target - now).clip(-pace, pace)
-
         # Between the two ends the meta-gradient steers, and from outside real returns lead back.
-        least, most = np.sort(ends, 0)
-        steered = towards((now + pace * slopes).clip(least, most))
-        step = (1 - trust) * steered + trust * towards(ends[1])
-        span = np.array([self.base, unasked, goal])
-        moved = (knee * np.sinh(now + step)).clip(span.min(0), span.max(0))
+        proposed = (now + pace * slopes).clip(*np.sort(ends, 0))
+        steps = (np.array([proposed, goal]) - now).clip(-pace, pace)
+        moved = knee * np.sinh(now + (1 - trust) * steps[0] + trust * steps[1])
+        moved = moved.clip(weights.min(0), weights.max(0))  # so that rounding moves nothing
         self.base = np.where(self.learned & evidence.varied, moved, self.base)
+
+    def _targets(self, factors: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, ...]:
+        """What real returns call for, and the two ends of the room that the meta-gradient has."""
+        start, evidence, sound = self.start, self.evidence, self._soundness(factors)
+        goal = start.clip(*self.ranges(factors, predictors))
+        lowered, raised = goal * start < start**2, goal * start > start**2
+        goal = goal + lowered * sound * (start - goal)
+        most = _UNASKED * abs(start)
+        # A weight that returns speak against never creeps back.
+        so_far = self.base.clip(np.minimum(start, goal), np.maximum(start, goal))
+        near = np.select([lowered, raised], [so_far, goal.clip(-most, most)], start)
+        # In a reward that is unsound, a term keeps its weight only by showing that it helps.
+        unproven = np.sign(start) * evidence.significance < _ERRORS
+        doubted = (sound * start).clip(*self.allowed())
+        return goal, near, np.where(unproven & (goal * start > doubted * start), doubted, goal)
 
     def limit(self, values: np.ndarray, sizes: np.ndarray, units: np.ndarray) -> None:
         """Move the multipliers, once a round. `values` is [rows, K]."""
