@@ -126,7 +126,7 @@ class Agent:
     def reward_history(self) -> list[tuple[int, Callable[..., Any]]]:
         """(step, a function like `intrinsic_reward`) for each snapshot taken in training."""
         present, history = self._intrinsic().export(), []
-        for step, path in checkpoint.rewards(self._folder).items():
+        for step, path in self._folder.snapshots().items():
             unused = Normalizer((), enabled=False)
             with no_imports_from(self._folder.path):
                 earlier = Component(

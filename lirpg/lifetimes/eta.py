@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -108,6 +109,16 @@ class LifeEta:
         terms = {name: part.fresh_memory(count) for name, part in self.mixture.components.items()}
         size = self.module.lifetime_critic.size if self.model else 0
         return terms, self.rates.new_zeros(count, size) if size else None
+
+    def keep_in_bounds(self) -> None:
+        """Each learned weight keeps its sign, or stays between its `min` and `max`."""
+        if self.model and (places := self.mixture.places):
+            bounds = np.array(self.mixture.weighting.allowed())[:, places]
+            state, device = self.model.state, self.mixture.config.device
+            weights = state.params[: len(places)].clamp(*tensor(bounds, device))
+            self.model.state = state._replace(
+                params=torch.cat([weights, state.params[len(places) :]])
+            )
 
     def outer_step(self, gradient: Tensor, state: State, lr: Tensor) -> tuple[State, Tensor]:
         """The next state, and the norm of the reward's own gradient."""

@@ -1,6 +1,5 @@
 """The outer step, and the scoring of a reward on new lives."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -13,7 +12,6 @@ from lirpg import seeding
 from lirpg.compilation import Example, Program, recording
 from lirpg.config import Config
 from lirpg.envs.gathering import Wanted
-from lirpg.envs.replay import memory_limit
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, UsageError
 from lirpg.learners.base import Metrics
@@ -29,23 +27,6 @@ MAX_EPISODE_STEPS = 30_000  # in scoring, which would never end if an episode di
 _SCORED_AT_ONCE = 500
 
 
-def _check_room(config: Config, agents: Agents) -> None:
-    """It errs low. Each life has its own θ at every step of the unroll, and its own graph."""
-    life, steps = config.lifetime, (config.meta.unroll + 1) * config.learns_by_meta_gradient + 1
-    row = 4 * math.prod(agents.spaces.obs.shape) + 16 * life.width * config.learns_by_meta_gradient
-    weights = sum(p.numel() for p in agents.module.parameters())
-    needed = (
-        4
-        * life.parallel
-        * (steps * (3 * weights + agents.rollout_steps * row) + 2 * (life.episodes or 0))
-    )
-    if needed > (room := 0.8 * memory_limit()):
-        raise UsageError(
-            f"{life.parallel:,} lives at once need {needed / 1e9:,.1f} GB, and {room / 1e9:.1f} GB "
-            "of memory can be spared. Lower lifetime.parallel, meta.unroll or the networks' sizes."
-        )
-
-
 class LifetimeTrainer(Trainer):
     learner: Agents
     batchable = False  # its programs are batched over lives already
@@ -53,7 +34,6 @@ class LifetimeTrainer(Trainer):
     def __init__(self, config: Config, spaces: Spaces, lent: Any) -> None:
         agents = (QLearners if config.lifetime.learner == "q_learning" else Agents)(config, spaces)
         super().__init__(agents, Mixture(config, spaces, agents.normalizer, lent))
-        _check_room(config, agents)
         self.shared = LifeEta(config, self.reward)
         self.models |= {"eta": self.shared.model} if self.shared.model else {}
         self.method, meta = Method(config, agents, self.shared), config.meta
@@ -91,6 +71,7 @@ class LifetimeTrainer(Trainer):
             )
             lr = self.shared.rates * self.learner.lr_factor
             model.state, norm = self.outer_step(gradient, model.state, lr)
+            self.shared.keep_in_bounds()
             metrics = metrics | {"meta/grad_norm": norm}
             cohort.lives = cohort.lives._replace(critic=memory)
         # Every life is alive at the first step.

@@ -294,4 +294,4 @@ class Mixture:
             if saved["weighting"]:
                 self.weighting.load_state_dict(saved["weighting"])
             else:
-                self.weighting.restart(self.weights)
+                self.weighting.restart(np.array([part.weight for part in self.components.values()]))

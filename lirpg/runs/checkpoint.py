@@ -112,10 +112,6 @@ def save_reward(folder: RunFolder, step: int, snapshot: dict[str, Any]) -> None:
         _write(file, snapshot)
 
 
-def rewards(folder: RunFolder) -> dict[int, Path]:
-    return folder.snapshots()
-
-
 @contextmanager
 def fitting(folder: RunFolder) -> Iterator[None]:
     """Around the loading of a checkpoint into what config.yaml describes."""
