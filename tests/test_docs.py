@@ -11,7 +11,7 @@ from lirpg.checks.check import check
 from lirpg.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "experiments/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("experiments/**/*.md")])
 FENCED = re.compile(r"```(\w*)\n(.*?)```", re.S)
 TINY = ["--total_steps=1024", "--log_every=512"]
 

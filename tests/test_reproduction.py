@@ -1,4 +1,4 @@
-"""The page of results says what the committed runs of the reproduction say."""
+"""The pages of results say what the committed runs of the reproduction say."""
 
 import re
 from pathlib import Path
@@ -10,11 +10,16 @@ from lirpg.reports.compact import export, read_compact
 from lirpg.reports.records import Curve, Record
 
 SWEEPS = sorted(draw.SWEEPS.glob("*.yaml"))
-PAGE = draw.DOCS / "results.md"
 
 
-def test_the_page_is_up_to_date():
-    page = PAGE.read_text("utf-8")
+def pages(root):
+    return "\n".join((root / name).read_text("utf-8") for name in draw.PAGES)
+
+
+def test_the_pages_have_each_table_once_and_up_to_date():
+    page = pages(draw.ROOT)
+    blocks = ["aggregate", "arms", "curves", "means", "progress", "returns"]
+    assert sorted(re.findall(r"<!-- (?!end)(\w+) -->", page)) == blocks
     assert draw.filled(page, draw.load(draw.RESULTS), draw.RESULTS) == page, "run `make figures`"
 
 
@@ -53,22 +58,27 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
 
     for sweep in SWEEPS:
         invent(sweep.stem, tmp_path / "results", score)
-    (tmp_path / "figures").mkdir()
-    blocks = re.findall(r"<!-- \w+ -->.*?<!-- end -->", PAGE.read_text("utf-8"), re.S)
-    (tmp_path / PAGE.name).write_text("\n".join(blocks), "utf-8")
+    for folder in ("docs/figures", "experiments/reproduction"):
+        (tmp_path / folder).mkdir(parents=True)
+    for name in draw.PAGES:
+        text = (draw.ROOT / name).read_text("utf-8")
+        blocks = re.findall(r"<!-- \w+ -->.*?<!-- end -->", text, re.S)
+        (tmp_path / name).write_text("\n".join(blocks), "utf-8")
     draw.redraw(tmp_path / "results", tmp_path)
 
-    page = re.sub(r" \[.*?\]", "", (tmp_path / PAGE.name).read_text("utf-8"))
-    assert len(re.findall(r"^\| \S+-v\d \|", page, re.M)) == 3 * 10 + 4 * 2 + 1
+    page = re.sub(r" \[.*?\]", "", pages(tmp_path))
+    assert len(re.findall(r"^\| \S+-v\d \| [A-Z]", page, re.M)) == 3 * 10 + 4 * 2 + 1
     assert page.count("| Walker2d-v5, delay 40 |") == page.count(", episode's end |") == 4
     assert "| Walker2d-v5, delay 40 | Our mujoco | 200 | 210 | 220 |" in page
-    assert "| Walker2d-v5 | LIRPG, mixed | 200 | 210 | 220 | 230 | 240 | 220 | 2020 | 220 |" in page
+    assert "| Walker2d-v5 | LIRPG, mixed | 200 | 210 | 220 | 230 | 240 | 220 |" in page
+    assert "| Walker2d-v5 | 100 (430) | 220 (790) | 220 (2020) | 220 (2080) |" in page
+    assert "| Humanoid-v5 | 100 (480) | not run (470) | not run (580) | 210 (580) |" in page
     # The middle nine of 15: 210, 220, 220, 230, 230, 240, 240, 2000 and 2100.
     assert "| LIRPG, intrinsic only | 15 | 632 | 2.20 | 0.55 | 1.00 |" in page
     assert all(
         done == planned for *_, done, planned in draw.progress_table(tmp_path / "results").rows
     )
-    assert len(list(tmp_path.glob("figures/*.png"))) == page.count("](figures/") == 5
+    assert len(list(tmp_path.glob("docs/figures/*.png"))) == page.count("figures/") == 5
     results = draw.load(tmp_path / "results")
     drawn = {(t, m) for shown in draw.figures(results).values() for t in shown for m in shown[t]}
     assert drawn == {(task, method) for task in results for method in results[task]}

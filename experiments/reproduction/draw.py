@@ -1,4 +1,4 @@
-"""Redraw the reproduction's figures and tables in docs/results.md from exported runs.
+"""Redraw the reproduction's figures, and its tables in docs/results.md and in README.md here.
 
 python experiments/reproduction/draw.py [RESULTS]
 """
@@ -25,7 +25,8 @@ from lirpg.sweeps.trial import Trial
 
 SWEEPS = Path(__file__).parent
 RESULTS = SWEEPS / "results"
-DOCS = SWEEPS.parents[1] / "docs"
+ROOT = SWEEPS.parents[1]
+PAGES = "docs/results.md", "experiments/reproduction/README.md"
 
 PPO, UNDELAYED, BONUS = "PPO", "PPO, no delay", "Live bonus"
 MIXED, INTRINSIC = "LIRPG, mixed", "LIRPG, intrinsic only"
@@ -61,17 +62,14 @@ PAPER = {
     "Humanoid-v5": {PPO: 480, BONUS: 470, MIXED: 580, INTRINSIC: 580},
 }
 PAPER["Walker2d-v4"] = PAPER["Walker2d-v5"]
+ARMS = (PPO, BONUS, MIXED, INTRINSIC)
 _MUJOCO = (PPO, INTRINSIC, PRESET, FAST, "Redistributed", MIXED, BONUS)
 COLOUR = dict(zip(_MUJOCO, COLOURS, strict=True))
 COLOUR |= {TUNED: "#8C510A", "DDPG": "#7B3294", UNDELAYED: "#888888"}
 COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
 # Each figure's caption, tasks and methods. Ten lines crowd a panel, so the main tasks have two.
 FIGURES: dict[str, tuple[str, Sequence[str], Collection[str]]] = {
-    "reproduction-paper": (
-        "The paper's four arms, and DDPG",
-        MAIN,
-        (PPO, BONUS, MIXED, INTRINSIC, "DDPG"),
-    ),
+    "reproduction-paper": ("The paper's four arms, and DDPG", MAIN, (*ARMS, "DDPG")),
     "reproduction": ("Our presets", MAIN, METHODS.keys() - {BONUS, MIXED, "DDPG"}),
     "reproduction-delays": ("Longer delays", tuple(DELAYS.values()), METHODS),
     "reproduction-others": ("Other bodies", OTHERS, METHODS),
@@ -134,11 +132,22 @@ def returns_table(results: Results) -> Table:
         for method in (method for method in COLOUR if method in results.get(task, {})):
             result = results[task][method]
             by_seed = {run.seed: f"{run.final_return:z.{decimals}f}" for run in result.group.runs}
-            mean, published = f"{result.scores.mean():z.{decimals}f}", PAPER.get(task, {})
-            summary = [mean, published.get(method), _interval(result.iqm, decimals)]
-            rows.append([task, method, *map(by_seed.get, range(5)), *summary])
-    header = ["Task", "Method", "Seed 0", "1", "2", "3", "4", "Mean", "Paper", "IQM"]
-    return Table(header, rows, numeric=range(2, 9))
+            iqm = _interval(result.iqm, decimals)
+            rows.append([task, method, *map(by_seed.get, range(5)), iqm])
+    header = ["Task", "Method", "Seed 0", "1", "2", "3", "4", "IQM"]
+    return Table(header, rows, numeric=range(2, 7))
+
+
+def means_table(results: Results) -> Table:
+    """Ours, and in parentheses the paper's, for the paper's own arms and tasks."""
+
+    def cell(task: str, arm: str) -> str:
+        own = results.get(task, {}).get(arm)
+        return f"{f'{own.scores.mean():z.0f}' if own else 'not run'} ({PAPER[task][arm]})"
+
+    tasks = (*MAIN, *OTHERS)
+    rows: list[list[Cell]] = [[task, *(cell(task, arm) for arm in ARMS)] for task in tasks]
+    return Table(["Task", *ARMS], rows, numeric=range(1, 1 + len(ARMS)))
 
 
 def aggregate_table(results: Results) -> Table:
@@ -204,12 +213,20 @@ def figures(results: Results) -> dict[str, Results]:
 
 def filled(page: str, results: Results, folder: Path) -> str:
     """The page, with new text between each <!-- name --> and the <!-- end --> after it."""
-    images = [
-        f"**{FIGURES[name][0]}**\n\n![Learning curves on {', '.join(tasks)}](figures/{name}.png)\n"
-        for name, tasks in figures(results).items()
-    ]
+    shown = figures(results)
+
+    def images(names: Collection[str], where: str) -> str:
+        return "\n".join(
+            f"**{FIGURES[name][0]}**\n\n"
+            f"![Learning curves on {', '.join(tasks)}]({where}/{name}.png)\n"
+            for name, tasks in shown.items()
+            if name in names
+        )
+
     blocks = {
-        "curves": "\n".join(images),
+        "arms": images({"reproduction-paper"}, "figures"),
+        "curves": images(FIGURES.keys() - {"reproduction-paper"}, "../../docs/figures"),
+        "means": means_table(results).markdown(),
         "returns": returns_table(results).markdown(),
         "aggregate": aggregate_table(results).markdown(),
         "progress": progress_table(folder).markdown(),
@@ -221,14 +238,15 @@ def filled(page: str, results: Results, folder: Path) -> str:
     return re.sub(r"<!-- (\w+) -->.*?<!-- end -->", block, page, flags=re.DOTALL)
 
 
-def redraw(folder: Path, docs: Path) -> None:
-    results, page = load(folder), docs / "results.md"
-    page.write_text(filled(page.read_text("utf-8"), results, folder), "utf-8")
+def redraw(folder: Path, root: Path) -> None:
+    results = load(folder)
+    for page in (root / name for name in PAGES):
+        page.write_text(filled(page.read_text("utf-8"), results, folder), "utf-8")
     drawers = {name: partial(curves, shown) for name, shown in figures(results).items()}
     for name, content in render(drawers).items():
         if name.endswith(".png"):
-            (docs / "figures" / name).write_bytes(content)
+            (root / "docs/figures" / name).write_bytes(content)
 
 
 if __name__ == "__main__":
-    redraw(Path(sys.argv[1]) if sys.argv[1:] else RESULTS, DOCS)
+    redraw(Path(sys.argv[1]) if sys.argv[1:] else RESULTS, ROOT)

@@ -8,18 +8,15 @@ from pathlib import Path
 
 from experiments.studies.delayed import draw as delayed
 from experiments.studies.lifetimes import draw as lifetimes
-from experiments.studies.terms import draw as terms
 from lirpg.reports.drawing import render
 
 DOCS = Path(__file__).parents[2] / "docs"
 TABLES = {
-    "terms": terms.table,
     "lifetimes": lifetimes.table,
     "robots": delayed.robots,
     "cheap": delayed.cheap,
 }
 FIGURES = {
-    "terms": terms.figure,
     "lifetimes": lifetimes.figure,
     "lifetimes-paper": lifetimes.paper_figure,
 }

@@ -1,3 +1,0 @@
-# The objective alone
-extends: terms/maze
-terms: null
