@@ -1,4 +1,4 @@
-"""Cases of benchmark.py beside the first of them, when a ratio is too close for that script.
+"""Cases of peers.py beside the first of them, when a ratio is too close for that script.
 
 python experiments/benchmarks/in_turns.py [--turns=30] CASE CASE[@CHECKOUT] ...
 
@@ -22,14 +22,14 @@ def take_turns(case: str, turns: int) -> None:
     """After each stretch, print its steps and seconds, and wait for a line."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    sys.path.insert(0, "experiments")
-    import benchmark
+    sys.path.insert(0, "experiments/benchmarks")
+    import peers
 
-    algo, run = benchmark.CASES[case]
-    first, done, began = benchmark.STRETCHES[algo][0], 0, 0.0
+    algo, run = peers.CASES[case]
+    first, done, began = peers.STRETCHES[algo][0], 0, 0.0
     # A peer marks the end of each stretch, and ours mark every `first` steps.
-    ours = getattr(run, "func", None) is benchmark.ours
-    benchmark.STRETCHES[algo] = (first, first * turns) if ours else (first,) * (turns + 1)
+    ours = getattr(run, "func", None) is peers.ours
+    peers.STRETCHES[algo] = (first, first * turns) if ours else (first,) * (turns + 1)
 
     def mark(step: int) -> None:
         nonlocal done, began

@@ -1,6 +1,6 @@
 """Steady steps per second of ours and of its peers, with the same sizes, on one core.
 
-python experiments/benchmark.py [--env=Hopper-v5] [--rounds=5] [--cold] [CASE ...]
+python experiments/benchmarks/peers.py [--env=Hopper-v5] [--rounds=5] [--cold] [CASE ...]
 
 Each measurement is a new process, the cases alternate, and the medians are printed. The clock
 starts after a first stretch of training, so it leaves out start-up and compilation. Run it on an
