@@ -250,6 +250,9 @@ class Mixture:
         for name, k in self.shares.places.items() if metrics and evidence.episodes else ():
             metrics[f"terms/{name}/correlation"] = float(evidence.correlation[k])
             metrics[f"terms/{name}/correlation_error"] = float(evidence.error[k])
+        slopes = self.slopes().tolist() if metrics and evidence.episodes else []
+        for name, slope in zip(self.weighted.learned, slopes, strict=False):
+            metrics[f"terms/{name}/slope"] = slope
         return metrics
 
     def learned_weights(self) -> dict[str, float]:

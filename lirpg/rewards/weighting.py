@@ -107,9 +107,12 @@ class Weighting:
         meta-gradient nor the returns can see. So none is lowered while the whole reward is sound.
         """
         best = abs(self.evidence.correlation[self.others]).max() or 1.0
-        return float(
-            np.interp(self.evidence.agreement(self.start * factors) / best, _SOUND, (0, 1))
-        )
+        weights = self.start * factors
+        shares = np.square(weights * self.evidence.deviation)
+        # The objective's own term cannot vouch for terms that outweigh it.
+        if shares[self.others].sum() > shares[~self.others].sum():
+            weights = weights * self.others
+        return float(np.interp(self.evidence.agreement(weights) / best, _SOUND, (0, 1)))
 
     def learn(
         self,

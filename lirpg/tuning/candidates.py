@@ -10,6 +10,7 @@ from lirpg.config.rewards import TermSettings
 Weights = dict[str, float]
 _ALIKE = 1.25  # weights within this factor of each other are not worth a run each
 _STEP = 3.0  # the typical factor by which a neighbour's weight differs
+_BOLD = 5.0  # the factor by which the weight with the steepest slope is moved
 _NEAR_ZERO = 0.03  # of a weight's scale: sizes below it count as the same
 
 
@@ -26,14 +27,20 @@ class Candidates:
         self.floor = _NEAR_ZERO * np.where(self.own, abs(self.own), np.where(largest, largest, 1))
         self.tried = [self.own]
 
-    def learned(self) -> Iterator[Weights]:
-        """The last weights suit only the last policy, so the whole path's mean comes first."""
+    def learned(self, slopes: np.ndarray) -> Iterator[Weights]:
+        """The last weights suit only the last policy, so the whole path's mean comes first.
+
+        A run declines most of what the meta-gradient asks for, which is `slopes`. Here a bad idea
+        costs only one run, so the second candidate grants all of it.
+        """
         paths = [path[self.names].to_numpy() for path in self.paths]
         whole = np.median([path.mean(0) for path in paths], 0)
         last = np.median([path[-1] for path in paths], 0)
-        further = self._from_log(2 * self._log(whole) - self._log(self.own))
-        further = np.where(further * whole < 0, 0, further)
-        return self._new([whole, last, further, *(path[-1] for path in paths)])
+        bolder = self._log(whole) + np.log(_BOLD) * slopes / (abs(slopes).max() or 1)
+        further = 2 * self._log(whole) - self._log(self.own)
+        beyond = self._from_log(np.array([bolder, further]))
+        bolder, further = np.where(beyond * whole < 0, 0, beyond)
+        return self._new([whole, bolder, last, further, *(path[-1] for path in paths)])
 
     def near(self, best: Weights) -> Iterator[Weights]:
         """Each weight moves with a chance of a half, since many moves at once mostly do harm."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lirpg import streams
 from lirpg.config import Config
@@ -108,7 +109,7 @@ class _Tuning:
         terms, supported = self._findings(learners)
 
         notify(f"stage 2 of 3: trying candidates with fixed weights, in {budget.search}")
-        search = self._search(budget.search, seeds.stop)
+        search = self._search(learners, budget.search, seeds.stop)
         best = max(search, key=lambda tried: tried[1])[0]
 
         notify(f"stage 3 of 3: testing the best beside your own weights, in {2 * budget.seeds}")
@@ -137,10 +138,12 @@ class _Tuning:
         supported = (abs(correlations.sum(1)) > SURE * np.linalg.norm(errors, axis=1)).any()
         return dict(zip(self.terms, found, strict=True)), bool(supported)
 
-    def _search(self, count: int, seed: int) -> list[tuple[Weights, float]]:
+    def _search(self, learners: list[Trial], count: int, seed: int) -> list[tuple[Weights, float]]:
         """All on one seed, so that they differ by their weights alone."""
         candidates = Candidates(self.terms, self.paths, self.config.seed)
-        learned, search, best = candidates.learned(), list[tuple[Weights, float]](), self.own
+        slopes = pd.concat([stages.logged(trial, "slope") for trial in learners]).mean()
+        learned = candidates.learned(slopes.reindex(self.terms).fillna(0).to_numpy())
+        search, best = list[tuple[Weights, float]](), self.own
         while len(search) < count:
             proposed = (self.own | each for each in chain(learned, candidates.near(best)))
             wanted = min(_ROUND, count - len(search))

@@ -54,6 +54,12 @@ def test_no_weight_is_lowered_while_the_whole_reward_ranks_episodes_well(play):
     assert run.summary["weights"] == {"right": 1, "wrong": 0.5}
 
 
+def test_the_objectives_own_reward_does_not_shield_terms_that_outweigh_it(play):
+    terms = {"right": {}, "one": LEARN | {"weight": 1.8}}
+    run = play("Guess", terms, {"intrinsic.extrinsic_weight": 1, "meta.anchor": 0})
+    assert run.summary["weights"]["one"] < 1.5
+
+
 def test_weights_that_all_start_at_0_are_found(play):
     run = play("Guess", dict.fromkeys(["right", "wrong"], LEARN | {"weight": 0}))
     assert run.summary["weights"]["right"] > 0 > run.summary["weights"]["wrong"]

@@ -42,6 +42,12 @@ def test_a_harmful_term_is_found_and_the_written_config_does_better(tuned, tmp_p
     assert "Use the new weights" in (tuned.path / "index.html").read_text()
 
 
+def test_the_search_tries_what_the_meta_gradient_asked_for_and_the_run_declined(tmp_path):
+    tuned = lirpg.tune(tiny(GUESS, TERMS, {"terms.wrong.weight": 0.5}), tmp_path, budget=6)
+    assert tuned.terms["wrong"].lowest == 0.5
+    assert tuned.candidate["wrong"] / tuned.candidate["right"] < 0.1
+
+
 def test_the_test_has_seeds_of_its_own_which_both_weights_share(tuned):
     seeds = {
         s: lirpg.load_runs(tuned.path / s)["seed"].tolist() for s in ("learn", "search", "test")
