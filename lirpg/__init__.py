@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lirpg.training import resume, train, train_together
     from lirpg.tuning import tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Family",
     "Interrupted",

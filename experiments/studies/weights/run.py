@@ -41,11 +41,14 @@ def configured(task: str, weights: Weights, learn: Any, **more: Any) -> Config:
     return lirpg.load_config(str(HERE / "tasks" / f"{task}.yaml"), {"terms": terms, **more})
 
 
-def train(task: str, runs: Sequence[tuple[Weights, int]], learn: Any = False) -> list[Row]:
-    """One population, with a member for each (weights, seed).
+def score(run: Any) -> float:
+    """The mean objective of the episodes that end in a run's last fifth."""
+    episodes = pd.read_csv(run.path / "episodes.csv")
+    return float(episodes["return"][episodes["step"] > 0.8 * run.summary["total_steps"]].mean())
 
-    The score is the mean objective of the episodes that end in a run's last fifth.
-    """
+
+def train(task: str, runs: Sequence[tuple[Weights, int]], learn: Any = False) -> list[Row]:
+    """One population, with a member for each (weights, seed)."""
     found = []
     with tempfile.TemporaryDirectory() as folder:
         configs = [
@@ -53,10 +56,8 @@ def train(task: str, runs: Sequence[tuple[Weights, int]], learn: Any = False) ->
             for place, (weights, seed) in enumerate(runs)
         ]
         for (weights, seed), run in zip(runs, lirpg.train_together(configs), strict=True):
-            episodes = pd.read_csv(run.path / "episodes.csv")
-            last = episodes["return"][episodes["step"] > 0.8 * run.summary["total_steps"]]
             moved = {"end": run.summary["weights"]} if learn else {}
-            found.append({"seed": seed, "score": float(last.mean()), "start": weights} | moved)
+            found.append({"seed": seed, "score": score(run), "start": weights} | moved)
     return found
 
 
