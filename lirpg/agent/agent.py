@@ -16,6 +16,7 @@ from lirpg.agent import video as videos
 from lirpg.agent.borrowing import lent_terms
 from lirpg.config.references import no_imports_from
 from lirpg.config.rewards import EXTRINSIC, INTRINSIC
+from lirpg.envs import simulators
 from lirpg.envs.carried import Carried
 from lirpg.envs.collector import carried_in
 from lirpg.envs.delay import Delay
@@ -23,6 +24,7 @@ from lirpg.envs.factory import new_copy, seed_limit
 from lirpg.envs.guards import closed_after
 from lirpg.envs.info import at_episode_end, success
 from lirpg.envs.normalizers import Normalizer
+from lirpg.envs.simulators.base import Steps
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe
 from lirpg.lifetimes.cohort import Life
@@ -161,13 +163,23 @@ class Agent:
                 "is not as in training. To play the same task, draw it in reset(), from np_random",
             )
 
+    def _simulated(self, count: int, seed: int, rng: np.random.Generator | None) -> list[Steps]:
+        with seeding.globals_kept(), simulators.shared():
+            seeding.seed_globals(seed)
+            with no_imports_from(self._folder.path):
+                made = simulators.simulator(self.config)
+            return playing.play_batch(made, self._learner, count, seed, rng)
+
     def play(self, seed: int = 0, deterministic: bool = True) -> Episode:
         """One whole episode, step by step."""
         rng = None if deterministic else seeding.generator(seed, "predict")
-        copy = self._copy(like := self._trained_on(1)[0])
-        with closed_after(copy.env):
-            self._give_task(copy, like)
-            steps = list(playing.play(copy, self._learner, seed, rng, keep=True))
+        if self.config.env.vector_factory:
+            steps = list(playing.unbatched(self._simulated(1, seed, rng)[0], self._spaces))
+        else:
+            copy = self._copy(like := self._trained_on(1)[0])
+            with closed_after(copy.env):
+                self._give_task(copy, like)
+                steps = list(playing.play(copy, self._learner, seed, rng, keep=True))
         obs, action, next_obs, hidden, _ = zip(*steps, strict=True)
         delay = Delay(self.config.env.reward_delay)
         paid = [delay(r, t == len(hidden)) or 0.0 for t, r in enumerate(hidden, start=1)]
@@ -210,6 +222,12 @@ class Agent:
         """
         if self.config.lifetime.episodes:
             return [life.mean_episode() for life in self._lives(episodes, video)]
+        if self.config.env.vector_factory:
+            if video:
+                raise UsageError("a batched simulator has no video here. Use its own recorder.")
+            seed = seeding.integer(self.config.seed, "eval", self._learner.steps)
+            played = self._simulated(episodes, seed, None)
+            return [playing.outcome(steps, self.config.env.log) for steps in played]
         copies, results = self._trained_on(episodes), {}
         with seeding.globals_kept():
             for first, like in enumerate(copies):

@@ -16,7 +16,8 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 from torch.export import Dim, ExportedProgram, ShapesCollection
 
 from lirpg.agent.agent import Agent
-from lirpg.agent.policy import Policy, leaves
+from lirpg.agent.policy import Policy
+from lirpg.envs.tensor_spaces import leaves
 from lirpg.errors import RunError, UsageError, describe, require
 from lirpg.runs.folder import replacing
 

@@ -1,16 +1,21 @@
-"""One episode in one environment, apart from training."""
+"""Whole episodes, apart from training."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
 
+from lirpg.compilation.trees import mapped
 from lirpg.envs.carried import Carried
 from lirpg.envs.guards import guarded_encode, guarded_step
-from lirpg.errors import notify
+from lirpg.envs.info import SUCCESS_KEYS, at_episode_end
+from lirpg.envs.simulators.base import Simulator, Steps, stacked
+from lirpg.envs.spaces import Spaces
+from lirpg.errors import UsageError, notify
 from lirpg.trainers.base import Trainer
 
 # A policy with no noise can loop for ever in an environment with no time limit.
@@ -49,6 +54,53 @@ def play(
         f"an episode of {name} was cut at {limit or MAX_STEPS:,} steps, so its return is only "
         "that far. For another limit, wrap the environment in gymnasium's TimeLimit.",
     )
+
+
+def play_batch(
+    simulator: Simulator, learner: Trainer, count: int, seed: int, rng: np.random.Generator | None
+) -> list[Steps]:
+    """The first episodes of the first copies, since those that end first are no fair sample."""
+    name, copies = learner.config.env.id, min(count, simulator.count)
+    for kind in ("observation_space", "action_space"):
+        if (now := getattr(simulator.spaces, kind)) != (then := getattr(learner.spaces, kind)):
+            raise UsageError(f"the run has the {kind} {then}, and {name} now has {now}.")
+    simulator.reset(seed)
+    wanted = np.bincount(np.arange(count) % copies)
+    # Without a reset, a copy may be in the middle of an episode, which does not count.
+    partial = ~simulator.fresh[:copies].cpu().numpy()
+    taken, left = list[Steps](), wanted + partial
+    while (left > 0).any() and len(taken) < MAX_STEPS * (wanted[0] + partial.any()):
+        step = simulator.step(learner.act(simulator.obs.cpu().numpy(), rng))
+        taken.append(mapped(lambda x: x[:copies].to("cpu", copy=True), step))
+        left -= taken[-1].over.numpy()
+    if (left > 0).any():
+        tell_once(
+            learner,
+            f"evaluation was cut at {len(taken):,} steps, so some returns are only that far. "
+            f"Give {name} a time limit.",
+        )
+    steps, episodes = stacked(taken), []
+    place = steps.over.cumsum(0) - steps.over.long()
+    for episode in range(count):
+        turn, index = divmod(episode, copies)
+        rows = steps.real[:, index] & (place[:, index] == turn + int(partial[index]))
+        if rows.any():
+            episodes.append(mapped(itemgetter((rows, index)), steps))
+    return episodes
+
+
+def outcome(episode: Steps, logged: Iterable[str]) -> dict[str, float]:
+    said = [bool(episode.info[key].any()) for key in SUCCESS_KEYS if key in episode.info]
+    last = {key: values[-1].item() for key, values in episode.info.items()}
+    ended = at_episode_end(last, logged, any(said) if said else None)
+    return {"return": episode.reward.sum().item(), "episode_length": len(episode.reward)} | ended
+
+
+def unbatched(episode: Steps, spaces: Spaces) -> Iterator[tuple[Any, Any, Any, float, Any]]:
+    """As `play` gives it."""
+    obs, next_obs = (map(spaces.decode, x.numpy()) for x in (episode.obs, episode.next_obs))
+    action, reward = spaces.decode_actions(episode.action.numpy()), episode.reward.tolist()
+    return zip(obs, action, next_obs, reward, [{}] * len(reward), strict=True)
 
 
 def conform(space: gym.Space, value: Any) -> Any:

@@ -26,6 +26,7 @@ def families(configs: Sequence[Config], most: int | None = None) -> list[list[in
     """The places of the configs, in groups of up to `most` that can train together."""
     found: dict[str, list[int]] = {}
     for place, config in enumerate(configs):
-        found.setdefault(_family(config), []).append(place)
+        family = str(place) if config.env.vector_factory else _family(config)  # one at a time
+        found.setdefault(family, []).append(place)
     size = most or len(configs)
     return [own[i : i + size] for own in found.values() for i in range(0, len(own), size)]

@@ -19,6 +19,7 @@ OF_AN_ACTOR_CRITIC = {"a2c.entropy_coef", "a2c.gae_lambda", "a2c.value_coef"}
 _NOT_READ = {
     "env.num_envs": "set lifetime.parallel",
     "env.subprocess": "",
+    "env.vector_factory": "write a Task",
     "env.clip_reward": "use a wrapper (env.wrappers)",
     "env.terminal_on_life_loss": "",
     "network.policy": "set lifetime.agent",

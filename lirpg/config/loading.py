@@ -94,12 +94,12 @@ def _checked_keys(data: Mapping[str, Any]) -> dict[str, Any]:
         check_key(key)
     if callable(flat.get("env.id")):
         flat["env.factory"] = flat.pop("env.id")
-    if (factory := flat.get("env.factory")) is not None:
-        # The id names the task in logs and reports, so an inherited one would mislabel it.
-        flat.setdefault("env.id", name_of(factory) if callable(factory) else factory)
-    elif "env.id" in flat:
-        flat["env.factory"] = None
-    return flat
+    factories = dict.fromkeys(("env.factory", "env.vector_factory"))
+    for factory in map(flat.get, factories):
+        if factory is not None:
+            # The id names the task in logs and reports, so an inherited one would mislabel it.
+            flat.setdefault("env.id", name_of(factory) if callable(factory) else factory)
+    return factories | flat if "env.id" in flat else flat
 
 
 def validate(nested: Mapping[str, Any]) -> Config:

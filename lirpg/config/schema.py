@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from lirpg.config import lifetimes
+from lirpg.config import lifetimes, simulators
 from lirpg.config.fields import (
     Count,
     Fraction,
@@ -52,6 +52,7 @@ class Wrapper(Section):
 class Env(Section):
     id: Text = "CartPole-v1"
     factory: Reference | None = None
+    vector_factory: Reference | None = None
     kwargs: Kwargs = Field(default={})
     wrappers: Annotated[list[Wrapper], Listed] = Field(default=[])
     # None is what a stored config that lacks the key means: `RunFolder.read_config` sets it.
@@ -185,6 +186,8 @@ class Config(Section):
     def _training_is_possible(self) -> Self:
         if self.lifetime.episodes:
             lifetimes.check(self)
+        if self.env.vector_factory:
+            simulators.check(self.env)
         self.learner.check(self.section, self.env.num_envs)
         self.intrinsic.check()
         for name, term in self.all_terms.items():

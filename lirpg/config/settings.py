@@ -45,6 +45,7 @@ _ADDED_DEFAULTS = (
     ("network.channels", "auto"),
     ("intrinsic.memory", None),
     ("intrinsic.whiten", True),
+    ("env.vector_factory", None),
 )
 
 

@@ -121,7 +121,11 @@ class Accounts:
         self.returns.load_state_dict(saved["returns"])
         for sums, kept in zip(self._sums(), zip(*saved["accounts"], strict=True), strict=True):
             sums[:] = kept
-            sums[lost] = 0
+        self.cut(lost)
+
+    def cut(self, envs: list[int]) -> None:
+        for sums in self._sums():
+            sums[envs] = 0
 
 
 def _ages(ends: np.ndarray, before: np.ndarray) -> np.ndarray:

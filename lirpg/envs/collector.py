@@ -17,7 +17,7 @@ from lirpg.envs.attributes import LIMIT
 from lirpg.envs.carried import as_first_reset
 from lirpg.envs.factory import new_copy, seed_limit
 from lirpg.envs.gathering import Wanted
-from lirpg.envs.info import Awaited, asked
+from lirpg.envs.info import SUCCESS_KEYS, Awaited, asked, refuse_non_finite
 from lirpg.envs.native import Native, has_native_form
 from lirpg.envs.processes import apart
 from lirpg.envs.rollout import Rollout
@@ -25,6 +25,7 @@ from lirpg.envs.scoring import Queue, Scored
 from lirpg.envs.spaces import Spaces
 from lirpg.envs.vector import InProcess
 from lirpg.errors import RunError, notify
+from lirpg.returns import running_sums
 
 
 class Collected(NamedTuple):
@@ -119,6 +120,45 @@ class BaseCollector:
 
     def close(self) -> None:
         pass
+
+
+class BatchCollector(BaseCollector):
+    """For environments that give all they have to say as arrays over the copies."""
+
+    def __init__(self, config: Config, spaces: Spaces, readers: Mapping[str, str]) -> None:
+        super().__init__(config, spaces, readers)
+        self.successes = np.zeros(config.env.num_envs)  # steps that said so, in each episode
+
+    def _from_arrays(
+        self,
+        taken: tuple[np.ndarray, np.ndarray, np.ndarray],  # obs, action and next_obs
+        hidden: np.ndarray,
+        terminated: np.ndarray,
+        over: np.ndarray,
+        done: np.ndarray,
+        info: Mapping[str, np.ndarray],
+        keys: Iterable[str],
+    ) -> Collected:
+        env, (_, action, next_obs) = self.config.env, taken
+
+        def read(key: str, reader: str) -> np.ndarray:
+            values = info[key] if key in info else np.zeros(hidden.shape, np.float32)
+            return refuse_non_finite(values, key, reader)
+
+        if self.spaces.continuous and not np.isfinite(action).all():
+            raise RunError(f"the policy gave an action that is NaN or infinite. {DIVERGED}")
+        if not (np.isfinite(next_obs).all() and np.isfinite(hidden).all()):
+            raise RunError(f"{env.id} gave an observation or a reward that is NaN or infinite.")
+        ended = {f"info/{key}": read(key, "env.log")[over].tolist() for key in env.log}
+        if said := [abs(info[key]) > 0 for key in SUCCESS_KEYS if key in info]:
+            counts = running_sums(1.0 * (said[0] | said[-1]), 1.0 - over, self.successes)
+            self.successes = counts[-1] * ~over[-1]
+            ended["success_rate"] = (1.0 * (counts[over] > 0)).tolist()
+        self.outcomes = [
+            dict(zip(ended, row, strict=True)) for row in zip(*ended.values(), strict=True)
+        ]
+        own = {key: read(key, reader) for key, reader in self.readers.items()}
+        return self._collected(*taken, hidden.astype(float), terminated, over, done, own, keys)
 
 
 class Collector(BaseCollector):

@@ -97,7 +97,8 @@ def _base(settings: Env, kwargs: dict[str, Any]) -> gym.Env:
     if not isinstance(env, gym.Env):
         raise UsageError(
             f"env.factory must return one gymnasium.Env, but {settings.factory} returned a "
-            f"{type(env).__name__}. For several copies, set env.num_envs."
+            f"{type(env).__name__}. For several copies, set env.num_envs, or for a batched "
+            "simulator, env.vector_factory."
         )
     return env
 

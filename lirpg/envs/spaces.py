@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flatdim
+from gymnasium.spaces import (
+    Box,
+    Dict,
+    Discrete,
+    MultiBinary,
+    MultiDiscrete,
+    Tuple,
+    flatdim,
+    unflatten,
+)
 
 from lirpg.errors import UsageError
 from lirpg.networks.images import Image, Observations, channel_order, unrecorded_order
@@ -102,6 +111,14 @@ class Spaces:
             return _features(self.observation_space, obs, rows)
         array = _conforming(self.observation_space, obs, rows)
         return array.astype(self.obs_dtype).reshape(rows, *self.obs.shape)
+
+    def decode(self, row: np.ndarray) -> Any:
+        """The observation that one encoded row came from."""
+        if isinstance(space := self.observation_space, Box):
+            return row.reshape(space.shape)
+        leaves = _leaves(space)
+        pixels = np.repeat(list(map(_is_byte_image, leaves)), list(map(flatdim, leaves)))
+        return unflatten(space, np.where(pixels, (255 * row).round(), row))
 
     def rows(self, obs: Any) -> int | None:
         """The size of a batch of observations, or None for a single one."""

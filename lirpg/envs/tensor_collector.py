@@ -12,15 +12,12 @@ from torch import Tensor
 from lirpg import seeding
 from lirpg.compilation import Example, Scan
 from lirpg.config import Config
-from lirpg.envs.accounts import DIVERGED
-from lirpg.envs.collector import BaseCollector, Collected
+from lirpg.envs.collector import BatchCollector, Collected
 from lirpg.envs.factory import make
-from lirpg.envs.info import SUCCESS_KEYS, refuse_non_finite
+from lirpg.envs.info import refuse_non_finite
 from lirpg.envs.rollout import tensor
 from lirpg.envs.spaces import Spaces
-from lirpg.errors import RunError
 from lirpg.networks.layers import width
-from lirpg.returns import running_sums
 from lirpg.tasks.base import Family, Task, flattened
 from lirpg.tasks.env import TaskEnv
 
@@ -54,7 +51,7 @@ def tensor_task(config: Config, spaces: Spaces) -> tuple[Task, int] | None:
     return env.task, min(limits, default=2**62)
 
 
-class TensorCollector(BaseCollector):
+class TensorCollector(BatchCollector):
     pure = True
 
     def __init__(
@@ -70,7 +67,6 @@ class TensorCollector(BaseCollector):
         self.actor, self.task, self.limit = actor, task, limit
         self.rng = seeding.generator(config.seed, "env")
         self.scan = Scan(self._task_step)
-        self.successes = np.zeros(config.env.num_envs)  # steps that said so, in each episode
         self.start()
 
     def _uniform(self, rng: np.random.Generator, *shape: int) -> Tensor:
@@ -136,34 +132,12 @@ class TensorCollector(BaseCollector):
         self.carry, results = self.scan(self.actor.acting_state(), self.carry, noise)
         obs, action, next_obs, numbers = (x.cpu().numpy() for x in results)
         reward, terminated, truncated, *values = np.ascontiguousarray(numbers.swapaxes(0, 1))
-        finite = np.isfinite(numbers).all()
-        info, terminated, truncated = (
-            dict(zip(self.keys, values, strict=True)),
-            terminated > 0,
-            truncated > 0,
+        info, over = dict(zip(self.keys, values, strict=True)), terminated + truncated > 0
+        if key := env.reward_from:
+            reward = refuse_non_finite(info.get(key, 0 * reward), key, "env.reward_from")
+        return self._from_arrays(
+            (obs, action, next_obs), reward, terminated > 0, over, over, info, info
         )
-
-        def read(key: str, reader: str) -> np.ndarray:
-            values = info[key] if key in info else 0 * reward
-            return values if finite else refuse_non_finite(values, key, reader)
-
-        if self.spaces.continuous and not np.isfinite(action).all():
-            raise RunError(f"the policy gave an action that is NaN or infinite. {DIVERGED}")
-        if not (np.isfinite(next_obs).all() and (finite or np.isfinite(reward).all())):
-            raise RunError(f"{env.id} gave an observation or a reward that is NaN or infinite.")
-        over = terminated | truncated
-        ended = {f"info/{key}": read(key, "env.log")[over].tolist() for key in env.log}
-        if said := [abs(info[key]) > 0 for key in SUCCESS_KEYS if key in info]:
-            counts = running_sums(1.0 * (said[0] | said[-1]), 1.0 - over, self.successes)
-            self.successes = counts[-1] * ~over[-1]
-            ended["success_rate"] = (1.0 * (counts[over] > 0)).tolist()
-        self.outcomes = [
-            dict(zip(ended, row, strict=True)) for row in zip(*ended.values(), strict=True)
-        ]
-        hidden = read(env.reward_from, "env.reward_from") if env.reward_from else reward
-        own = {key: read(key, reader) for key, reader in self.readers.items()}
-        taken = obs, action, next_obs, hidden.astype(np.float64)
-        return self._collected(*taken, terminated, over, over, own, self.keys)
 
     def _environments(self) -> Any:
         return self.carry, self.rng, self.successes

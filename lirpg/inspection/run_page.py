@@ -57,9 +57,12 @@ def inspection_files(
     sections, episodes = terms.SECTIONS, request.episodes or 5
     tables: dict[str, Table] = {}
     if config["intrinsic.kind"] != "none":
-        inspection = inspect_agent(
-            lirpg.load(folder.path), episodes, request.obs_names, request.action_names
-        )
+        from lirpg.envs import simulators  # here, since it imports torch
+
+        with simulators.shared():
+            inspection = inspect_agent(
+                lirpg.load(folder.path), episodes, request.obs_names, request.action_names
+            )
         of_reward = {
             n.removeprefix("reward/"): s for n, s in logged.items() if n.startswith("reward/")
         }

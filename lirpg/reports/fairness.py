@@ -9,6 +9,7 @@ _SHAPE_THE_SCORE = (
     "env.wrappers",
     "env.reward_from",
     "env.factory",
+    "env.vector_factory",
     "env.kwargs.",
     "env.id",
     "lifetime.episodes",

@@ -34,12 +34,14 @@ def interrupt(number: int, frame: Any = None) -> None:
 
 def rehearse(trials: Sequence[Trial], **changes: Any) -> None:
     """Build each run's environment and networks, and raise the UsageErrors that they would."""
+    from lirpg.envs import simulators
     from lirpg.training import validate
 
     faults = Faults()
-    for trial in trials:
-        with faults.at(f"at {trial.label}"):
-            validate(trial.config.model_copy(update=changes))
+    with simulators.shared():
+        for trial in trials:
+            with faults.at(f"at {trial.label}"):
+                validate(trial.config.model_copy(update=changes))
     faults.refuse()
 
 

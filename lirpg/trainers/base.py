@@ -13,6 +13,7 @@ from lirpg.config.notices import idle_meta_keys
 from lirpg.config.rewards import INTRINSIC
 from lirpg.envs.collector import BaseCollector, Collector
 from lirpg.envs.rollout import Rollout
+from lirpg.envs.simulators.collector import SimulatorCollector
 from lirpg.envs.tensor_collector import TensorCollector, tensor_task
 from lirpg.errors import notify
 from lirpg.learners.base import Learner, Metrics
@@ -52,8 +53,11 @@ class Trainer:
     def new_collector(self) -> Any:
         shared = self.config, self.spaces, self.reward.readers
         learner: Any = self.learner
-        if hasattr(learner, "sample_action") and (task := tensor_task(self.config, self.spaces)):
-            self.collector: BaseCollector = TensorCollector(*shared, learner, *task)
+        actor = learner if hasattr(learner, "sample_action") else None
+        if self.config.env.vector_factory:
+            self.collector: BaseCollector = SimulatorCollector(*shared, actor)
+        elif actor and (task := tensor_task(self.config, self.spaces)):
+            self.collector = TensorCollector(*shared, actor, *task)
         else:
             self.collector = Collector(*shared)
         return self.collector

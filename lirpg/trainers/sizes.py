@@ -46,7 +46,7 @@ def check_sizes(config: Config, spaces: Spaces, resuming: bool = False) -> None:
     """Pages are claimed only as they fill, so without this a run could die hours in."""
     keys, room = _in_use(config), _SHARE * memory_limit()
     if not resuming:
-        _check_limits(config, keys)
+        check_limits(config)
     if (needed := _bytes(keys, config, spaces)) <= room:
         return
 
@@ -73,7 +73,8 @@ def gigabytes(size: float) -> str:
     return f"{exact:,.1f} GB" if exact < 1e9 else f"{exact:.1e} GB"
 
 
-def _check_limits(config: Config, sizes: dict[str, Any]) -> None:
+def check_limits(config: Config) -> None:
+    sizes = _in_use(config)
     for key, value in (settings(config.model_dump()) | sizes).items():
         limit = LIMITS.get(key) if key in sizes else None
         if isinstance(value, list) and limit and len(value) > limit:

@@ -16,8 +16,10 @@ from lirpg.compilation import Example
 from lirpg.config import Config, lifetimes
 from lirpg.config import loading as configs
 from lirpg.config.references import no_imports_from
+from lirpg.envs import simulators
 from lirpg.envs.collector import Collector
 from lirpg.envs.factory import trial
+from lirpg.envs.simulators.trial import rehearse_steps
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, notify, require
 from lirpg.networks.summary import describe_policy
@@ -27,7 +29,7 @@ from lirpg.runs.opening import verify
 from lirpg.runs.terminal import rounded
 from lirpg.trainers.base import Trainer
 from lirpg.trainers.building import build, worth_compiling
-from lirpg.trainers.sizes import check_sizes
+from lirpg.trainers.sizes import check_limits, check_sizes
 from lirpg.training import own_code
 from lirpg.training.callbacks import Callback
 from lirpg.training.determinism import repeatable
@@ -212,12 +214,22 @@ def prepare(config: Config) -> tuple[Trainer, list[Example]]:
 
 def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Trainer:
     seeding.seed_globals(config.seed)
+    if config.env.vector_factory:
+        check_limits(config)  # before so many copies are made
+        made = simulators.simulator(config)
+        learner = _built(config, saved, made.spaces)
+        rehearse_steps(made, learner.reward.readers, learner.act)
+        return learner
     with trial(config) as spare:
-        spaces = _stored_spaces(config, saved, spare.spaces) if saved else spare.spaces
-        check_sizes(config, spaces, resuming=bool(saved))
-        learner = build(config, spaces, lent_terms(config, saved))
+        learner = _built(config, saved, spare.spaces)
         spare.step(learner.act)
     return learner
+
+
+def _built(config: Config, saved: dict[str, Any] | None, spaces: Spaces) -> Trainer:
+    spaces = _stored_spaces(config, saved, spaces) if saved else spaces
+    check_sizes(config, spaces, resuming=bool(saved))
+    return build(config, spaces, lent_terms(config, saved))
 
 
 def _stored_spaces(config: Config, saved: dict[str, Any], now: Spaces) -> Spaces:
@@ -249,6 +261,8 @@ def checked(config: Config) -> Config:
 def _warn(config: Config) -> None:
     for notice in lifetimes.unused(config):
         notify(notice)
+    if config.env.vector_factory and config.eval_every not in (0, Config().eval_every):
+        notify("a batched simulator is evaluated only at the end, whatever eval_every is above 0")
     if config.intrinsic.kind != "none" and config.intrinsic.weight == 0:
         notify(f"intrinsic.weight is 0, so the {config.intrinsic.kind} reward has no effect")
     for key, value in identity.references(config):
@@ -271,13 +285,13 @@ def _explain_schedule(config: Config, planned: int, steps: int) -> None:
 def isolated(config: Config) -> Iterator[None]:
     """Leave torch's settings and the global generators as the caller's script had them.
 
-    Meanwhile, output that cannot be written is dropped.
+    Meanwhile, output that cannot be written is dropped, and a batched simulator is made only once.
     """
     before = torch.get_num_threads()
     torch.set_num_threads(config.threads)
     kernels = repeatable() if config.device.startswith("cuda") else nullcontext()
     try:
-        with seeding.globals_kept(), streams.forgiving(), kernels:
+        with seeding.globals_kept(), streams.forgiving(), kernels, simulators.shared():
             yield
     finally:
         torch.set_num_threads(before)

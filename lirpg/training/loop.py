@@ -151,7 +151,7 @@ class Loop:
     def _advance(self) -> None:
         config = self.config
         self._step()
-        evaluating = self._due(config.eval_every)
+        evaluating = self._evaluation_due()
         if evaluating or self._due(config.log_every):
             self._log(evaluating)
         if self._due(-(-config.total_steps // _REWARD_SNAPSHOTS)):
@@ -186,6 +186,10 @@ class Loop:
         """Whether the last rollout passed a multiple of `every`."""
         steps = self.learner.steps
         return every > 0 and steps // every > (steps - self.stride) // every
+
+    def _evaluation_due(self) -> bool:
+        """A batched simulator would have to drop its episodes, so it waits for the run's end."""
+        return not self.config.env.vector_factory and self._due(self.config.eval_every)
 
     def _step(self) -> None:
         learner = self.learner
@@ -265,9 +269,9 @@ class Loop:
         config = self.config
         if self.logs.count and self.logs.final_return is None:
             self._score_late()
-        if not self._due(config.eval_every) and (
-            config.eval_every or not self._due(config.log_every)
-        ):
+        if config.env.vector_factory:
+            self.collector.close()  # which frees the simulator for evaluation
+        if not self._evaluation_due() and (config.eval_every or not self._due(config.log_every)):
             self._log(evaluating=config.eval_every > 0)
         self._snapshot_reward()
         if self.learner.reward.waiting:

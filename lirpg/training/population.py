@@ -165,6 +165,8 @@ def _drive(
 
 def make_room(config: Config, count: int) -> None:
     """Refuse more members than the memory holds, and raise the limit on open files for them."""
+    if config.env.vector_factory:  # such a run trains alone, and is checked as it starts
+        return
     check_sizes(config, spaces := probe(config), resuming=True)
     # A batched update holds a second copy of each member's data, and its intermediate values.
     # Lives are batched already, and their runs take turns.

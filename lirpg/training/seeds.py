@@ -26,6 +26,11 @@ from lirpg.training.population import Member, make_room, run_together
 def train_seeds(config: Config, count: int) -> list[Run]:
     """Seeds `config.seed` onwards, each in the folder seed-K."""
     config = checked(config)
+    if config.env.vector_factory:
+        raise UsageError(
+            "--seeds needs a simulator for each seed, and env.vector_factory makes only one. "
+            "Train each seed with its own command, or as a sweep."
+        )
     with isolated(config):
         make_room(config, count)
     if config.run_dir:
