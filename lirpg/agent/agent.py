@@ -74,14 +74,15 @@ class Agent:
         reward = self._learner.reward
         return dict(zip(reward.components, reward.weights.tolist(), strict=True))
 
-    def _encode(self, obs: Any) -> tuple[np.ndarray, bool]:
+    def _encode(self, obs: Any, acting: bool = False) -> tuple[np.ndarray, bool]:
+        spaces = self._spaces
+        space = spaces.policy_space if acting else spaces.observation_space
+        encode = spaces.encode_for_policy if acting else spaces.encode
         try:
-            rows = self._spaces.rows(obs)
-            return self._spaces.encode(obs, 1 if rows is None else rows), rows is None
+            rows = spaces.rows(obs, space)
+            return encode(obs, 1 if rows is None else rows), rows is None
         except (TypeError, ValueError, LookupError) as error:
-            raise UsageError(
-                f"the observation does not fit {self.observation_space} ({describe(error)})."
-            ) from None
+            raise UsageError(f"the observation does not fit {space} ({describe(error)}).") from None
 
     def predict(
         self,
@@ -90,8 +91,11 @@ class Agent:
         episode_start: Any = None,
         deterministic: bool = False,
     ) -> tuple[Any, Any]:
-        """(action, state) for one observation or a batch, as in Stable-Baselines3."""
-        obs, single = self._encode(observation)
+        """(action, state) for one observation or a batch, as in Stable-Baselines3.
+
+        With `network.policy_keys`, the observation needs only those keys.
+        """
+        obs, single = self._encode(observation, acting=True)
         chosen = self._learner.act(obs, None if deterministic else self._rng)
         action = self._spaces.decode_actions(chosen)
         return action[0] if single else action, state

@@ -31,7 +31,7 @@ def check_path(path: Path) -> None:
 
 def inputs(agent: Agent) -> dict[str, Space]:
     """Each array of an observation, by the name that it has in ONNX."""
-    parts = leaves(agent.observation_space)
+    parts = leaves(agent._spaces.policy_space)
     return {".".join(["obs", *map(str, keys)]): space for keys, space in parts.items()}
 
 
@@ -64,7 +64,7 @@ def export(agent: Agent, file: str | os.PathLike[str]) -> None:
 
 def _traced(agent: Agent) -> ExportedProgram:
     arrays: list[torch.Tensor] = []
-    example = _batch(agent.observation_space, 3, arrays)
+    example = _batch(agent._spaces.policy_space, 3, arrays)
     shapes: Any = ShapesCollection()
     batch = Dim("batch")
     for array in arrays:
@@ -107,7 +107,7 @@ def _compare(program: ExportedProgram, agent: Agent) -> None:
     """A trace freezes whatever a user's network keeps in Python, and says nothing of it."""
     module = program.module()
     for size in (1, 8):
-        obs = _batch(agent.observation_space, size, [])
+        obs = _batch(agent._spaces.policy_space, size, [])
         expected = agent.predict(obs, deterministic=True)[0]
         if not np.allclose(module(obs).numpy(), expected, rtol=1e-4, atol=1e-5, equal_nan=True):
             raise RunError(

@@ -11,6 +11,7 @@ from lirpg.envs.normalizers import CLIP
 from lirpg.envs.tensor_spaces import Actions, Constants, Features, leaves, part_at
 from lirpg.networks.actor_critic import ActorCritic
 from lirpg.networks.stochastic import SquashedActor
+from lirpg.networks.views import View
 
 
 class _Normalize(Constants):
@@ -24,13 +25,15 @@ class Policy(nn.Module):
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         spaces, networks = agent._spaces, agent.networks
-        parts = leaves(spaces.observation_space)
-        self.keys, self.shape = list(parts), tuple(map(int, spaces.obs.shape))
+        parts, view = leaves(spaces.policy_space), View(spaces.obs, "policy")
+        self.keys, self.shape = list(parts), tuple(map(int, view.space.shape or ()))
         self.features = nn.ModuleList(map(Features, parts.values()))
         self.normalize: nn.Module = nn.Identity()
         if numbers := agent._learner.normalizer.numbers:
-            self.normalize = _Normalize(mean=numbers[0], scale=numbers[1])
+            mean, scale = (view(torch.from_numpy(x)[None])[0].numpy() for x in numbers)
+            self.normalize = _Normalize(mean=mean, scale=scale)
         self.network = copy.deepcopy(networks["agent" if "agent" in networks else "actor"])
+        self.network.view = View(view.space, "policy")  # type: ignore[assignment]
         if isinstance(self.network, ActorCritic):
             del self.network.critic
         self.actions = Actions(spaces)

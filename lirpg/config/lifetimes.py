@@ -24,6 +24,8 @@ _NOT_READ = {
     "env.terminal_on_life_loss": "",
     "network.policy": "set lifetime.agent",
     "network.critic": "set lifetime.agent",
+    "network.policy_keys": "drop the other keys with a wrapper (env.wrappers)",
+    "network.critic_keys": "",
     "a2c.normalize_advantage": "",
     "a2c.policy_loss": "",
     "intrinsic.network": "write a Term with memory, and name it as terms.NAME.source",

@@ -79,6 +79,12 @@ class Network(Section):
     initial_std: Positive = 1.0
     policy: Reference | None = None
     critic: Reference | None = None
+    policy_keys: Keys = Field(default=[])
+    critic_keys: Keys = Field(default=[])
+
+    @property
+    def reads(self) -> dict[str, list[str]]:
+        return {"policy": self.policy_keys, "critic": self.critic_keys}
 
 
 class Meta(Section):

@@ -46,6 +46,8 @@ _ADDED_DEFAULTS = (
     ("intrinsic.memory", None),
     ("intrinsic.whiten", True),
     ("env.vector_factory", None),
+    ("network.policy_keys", []),
+    ("network.critic_keys", []),
 )
 
 

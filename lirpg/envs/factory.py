@@ -152,7 +152,11 @@ def trial(config: Config) -> Iterator[Trial]:
                     raise UsageError(f"{config.env.id} has no {name}. Set it in __init__.")
             rescale = config.env.rescale_actions or config.off_policy
             spaces = Spaces(
-                env.observation_space, env.action_space, rescale, config.network.channels
+                env.observation_space,
+                env.action_space,
+                rescale,
+                config.network.channels,
+                config.network.reads,
             )
             adapter = Adapter(spare, spaces, config.env, config.seed, index=0)
             obs, info = adapter.reset()

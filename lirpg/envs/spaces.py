@@ -1,7 +1,8 @@
 """Between an environment's own spaces and the arrays that networks take and give."""
 
 import math
-from itertools import accumulate
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from gymnasium.spaces import (
     unflatten,
 )
 
-from lirpg.errors import UsageError
+from lirpg.errors import UsageError, suggest
 from lirpg.networks.images import Image, Observations, channel_order, unrecorded_order
 
 _LEAVES = (Box, Discrete, MultiDiscrete, MultiBinary)
@@ -29,7 +30,8 @@ class Spaces:
     A Box observation keeps its shape, and any other is flattened, with one-hot codes for its
     discrete parts. Discrete actions count from 0. Box actions are flat and, with `rescale`,
     [−1, 1] spans each finite pair of bounds. `channels` is `network.channels`, or what it came
-    to for each array in the observation.
+    to for each array in the observation. `keys` has those of a Dict that the "policy" and the
+    "critic" read, where none is all.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Spaces:
         action_space: Space,
         rescale: bool,
         channels: str | list[str] = "auto",
+        keys: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         _check_observations(observation_space, "the observation space")
         if not isinstance(action_space, _LEAVES):
@@ -52,6 +55,12 @@ class Spaces:
         self.channels = channels
         self.bytes = _is_byte_image(observation_space)
         self.obs = self._network_obs()
+        self.keys = {
+            role: chosen
+            for role, names in (keys or {}).items()
+            if (chosen := _chosen(observation_space, role, names))
+        }
+        self.obs.spans = {role: _spans(observation_space, own) for role, own in self.keys.items()}
         self.obs_dtype = np.dtype(np.uint8 if self.bytes else np.float32)
         self.continuous = isinstance(action_space, Box)
         self.action = self._network_action()
@@ -101,6 +110,14 @@ class Spaces:
         )
 
     @property
+    def policy_space(self) -> Space:
+        """What the policy needs of the environment's observations."""
+        space: Any = self.observation_space
+        return (
+            Dict([(k, space[k]) for k in self.keys["policy"]]) if "policy" in self.keys else space
+        )
+
+    @property
     def has_axes(self) -> bool:
         """Whether any part of an observation has the axes to be an image."""
         return any(len(leaf.shape or ()) > 1 for leaf in _leaves(self.observation_space))
@@ -112,6 +129,15 @@ class Spaces:
         array = _conforming(self.observation_space, obs, rows)
         return array.astype(self.obs_dtype).reshape(rows, *self.obs.shape)
 
+    def encode_for_policy(self, obs: Any, rows: int) -> np.ndarray:
+        """As `encode`, for observations that need have only what the policy reads."""
+        if "policy" not in self.keys:
+            return self.encode(obs, rows)
+        encoded = np.zeros((rows, *self.obs.shape), self.obs_dtype)
+        columns = np.concatenate([np.arange(*span) for span in self.obs.spans["policy"]])
+        encoded[:, columns] = _features(self.policy_space, obs, rows)
+        return encoded
+
     def decode(self, row: np.ndarray) -> Any:
         """The observation that one encoded row came from."""
         if isinstance(space := self.observation_space, Box):
@@ -120,9 +146,9 @@ class Spaces:
         pixels = np.repeat(list(map(_is_byte_image, leaves)), list(map(flatdim, leaves)))
         return unflatten(space, np.where(pixels, (255 * row).round(), row))
 
-    def rows(self, obs: Any) -> int | None:
+    def rows(self, obs: Any, space: Space | None = None) -> int | None:
         """The size of a batch of observations, or None for a single one."""
-        space = self.observation_space
+        space = self.observation_space if space is None else space
         while isinstance(space, Dict | Tuple):
             key: Any = next(iter(space.keys())) if isinstance(space, Dict) else 0
             space, obs = space[key], obs[key]
@@ -163,13 +189,43 @@ class Spaces:
             "action_space": _describe(self.action_space),
             "rescale": self.rescale,
             "channels": self.channels,
+            "keys": self.keys,
         }
 
     @classmethod
     def from_state_dict(cls, saved: dict[str, Any]) -> "Spaces":
         seen, actions = _space(saved["observation_space"]), _space(saved["action_space"])
         unrecorded = [unrecorded_order(seen)] * len(_leaves(seen))
-        return cls(seen, actions, saved["rescale"], list(saved.get("channels", unrecorded)))
+        return cls(
+            seen,
+            actions,
+            saved["rescale"],
+            list(saved.get("channels", unrecorded)),
+            saved.get("keys"),
+        )
+
+
+def _chosen(space: Space, role: str, names: Sequence[str]) -> list[str]:
+    """In the order of the space, and none if they are all that it has."""
+    if not names:
+        return []
+    if not isinstance(space, Dict):
+        raise UsageError(
+            f"network.{role}_keys needs Dict observations, and these are a "
+            f"{type(space).__name__}. Remove it."
+        )
+    for name in names:
+        if name not in (known := list(space.keys())):
+            raise UsageError(
+                f"network.{role}_keys: the observation has no {name}."
+                f"{suggest(name, map(str, known))} Its keys are: {', '.join(map(str, known))}."
+            )
+    return [] if set(names) == set(known) else [key for key in known if key in names]
+
+
+def _spans(space: Any, keys: list[str]) -> list[tuple[int, int]]:
+    edges = pairwise(accumulate(map(flatdim, space.values()), initial=0))
+    return [span for key, span in zip(space.keys(), edges, strict=True) if key in keys]
 
 
 def _channel_orders(space: Space, setting: str) -> list[str]:

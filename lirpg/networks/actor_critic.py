@@ -1,6 +1,7 @@
 """θ of A2C and PPO: the policy and the critic of the reward that it is trained on."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from gymnasium import Space
@@ -10,15 +11,27 @@ from lirpg.config.schema import Network
 from lirpg.networks.custom import Custom
 from lirpg.networks.distributions import Categorical, Gaussian
 from lirpg.networks.layers import Trunk, choices, to_float, width
+from lirpg.networks.views import View
 
 
 class Critic(nn.Module):
-    """V(s), on the features of `trunk` if there is one to share, and otherwise on its own."""
+    """V(s), on the features of `trunk` if there is one to share, and otherwise on its own.
+
+    `spans` are the columns that the trunk reads, unless that is all of them.
+    """
 
     def __init__(
-        self, observation_space: Space, action_space: Space, settings: Network, trunk: Trunk | None
+        self,
+        observation_space: Space,
+        action_space: Space,
+        settings: Network,
+        trunk: Trunk | None,
+        spans: Sequence[tuple[int, int]] = (),
     ) -> None:
         super().__init__()
+        self.view = View(observation_space, "critic")
+        observation_space = self.view.space
+        trunk = trunk if self.view.spans == list(spans) else None
         self.shares = trunk is not None and not settings.critic
         self.net: nn.Module
         if settings.critic:
@@ -30,7 +43,7 @@ class Critic(nn.Module):
             self.net = nn.Sequential(own, own.head(1, settings, gain=1.0))
 
     def forward(self, obs: Tensor, features: Tensor) -> Tensor:
-        return self.net(features if self.shares else obs).flatten()
+        return self.net(features if self.shares else self.view(obs)).flatten()
 
 
 class ActorCritic(nn.Module):
@@ -39,24 +52,25 @@ class ActorCritic(nn.Module):
     def __init__(self, observation_space: Space, action_space: Space, settings: Network) -> None:
         super().__init__()
         self.choices, outputs = choices(action_space), width(action_space)
-        self.trunk = None if settings.policy else Trunk(observation_space)
+        self.view = View(observation_space, "policy")
+        self.trunk = None if settings.policy else Trunk(self.view.space)
         self.policy: nn.Module
         if self.trunk is None:
             reference = str(settings.policy)
             self.policy = Custom(
-                reference, "network.policy", observation_space, action_space, outputs
+                reference, "network.policy", self.view.space, action_space, outputs
             )
         else:
             self.policy = self.trunk.head(outputs, settings, gain=0.01)
         if not self.choices:
             self.log_std = nn.Parameter(torch.full((outputs,), math.log(settings.initial_std)))
-        self.critic = Critic(observation_space, action_space, settings, self.trunk)
+        self.critic = Critic(observation_space, action_space, settings, self.trunk, self.view.spans)
 
     def forward(
         self, obs: Tensor, value: bool = True
     ) -> tuple[Categorical | Gaussian, Tensor | None]:
         obs = to_float(obs)
-        features = obs if self.trunk is None else self.trunk(obs)
+        features = self.view(obs) if self.trunk is None else self.trunk(self.view(obs))
         output = self.policy(features)
         if self.choices and self.trunk is None:
             output = output.clamp(min=-1e9)  # a mask of −∞ would make the entropy 0 · ∞

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lirpg.networks.custom import Custom
 from lirpg.networks.layers import Trunk, to_float, width
+from lirpg.networks.views import View
 
 
 def _fan_in(inputs: int, outputs: int, bound: float | None = None) -> nn.Linear:
@@ -36,6 +37,8 @@ class Actor(nn.Module):
     ) -> None:
         super().__init__()
         self.squash, outputs = squash, width(action_space)
+        self.view = View(observation_space, "policy")
+        observation_space = self.view.space
         self.net: nn.Module
         if own:
             self.net = Custom(own, "network.policy", observation_space, action_space, outputs)
@@ -44,7 +47,7 @@ class Actor(nn.Module):
             self.net = nn.Sequential(trunk, _layers([trunk.size, *hidden, outputs]))
 
     def forward(self, obs: Tensor) -> Tensor:
-        action = self.net(to_float(obs))
+        action = self.net(self.view(to_float(obs)))
         return action.tanh() if self.squash else action
 
 
@@ -73,6 +76,8 @@ class Critics(nn.Module):
         count: int,
     ) -> None:
         super().__init__()
+        self.view = View(observation_space, "critic")
+        observation_space = self.view.space
         self.q = nn.ModuleList(
             Custom(own, "network.critic", observation_space, action_space)
             if own
@@ -82,4 +87,4 @@ class Critics(nn.Module):
 
     def forward(self, obs: Tensor, action: Tensor, first_only: bool = False) -> Tensor:
         critics = [self.q[0]] if first_only else self.q
-        return torch.stack([critic(to_float(obs), action) for critic in critics])
+        return torch.stack([critic(self.view(to_float(obs)), action) for critic in critics])

@@ -53,11 +53,15 @@ class Image(NamedTuple):
 
 
 class Observations(Box):
-    """The space that networks are built on. It knows the images within it."""
+    """The space that networks are built on. It knows the images within it.
+
+    `spans` has the columns that the "policy" or the "critic" reads, unless that is all of them.
+    """
 
     def __init__(self, low: Any, high: Any, shape: Sequence[int], images: list[Image]) -> None:
         super().__init__(low, high, shape, np.float32)
         self.images = images
+        self.spans: dict[str, list[tuple[int, int]]] = {}
 
 
 def images_in(space: Space) -> list[Image]:

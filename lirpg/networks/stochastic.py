@@ -9,6 +9,7 @@ from torch.nn.functional import softplus
 
 from lirpg.networks.custom import Custom
 from lirpg.networks.layers import Trunk, mlp, to_float, width
+from lirpg.networks.views import View
 
 
 class SquashedActor(nn.Module):
@@ -24,6 +25,8 @@ class SquashedActor(nn.Module):
     ) -> None:
         super().__init__()
         outputs = 2 * width(action_space)
+        self.view = View(observation_space, "policy")
+        observation_space = self.view.space
         self.net: nn.Module
         if own:
             self.net = Custom(own, "network.policy", observation_space, action_space, outputs)
@@ -34,7 +37,7 @@ class SquashedActor(nn.Module):
 
     def forward(self, obs: Tensor, noise: Tensor | float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
         """The action [B, A] for a standard normal `noise`, its log-density [B], and log α."""
-        mean, log_std = self.net(to_float(obs)).chunk(2, -1)
+        mean, log_std = self.net(self.view(to_float(obs))).chunk(2, -1)
         log_std = log_std.clamp(-20, 2)
         raw = mean + log_std.exp() * noise
         # log(1 − tanh² u), in a form that stays finite where the tanh has rounded to 1.
@@ -62,11 +65,12 @@ class TwinCritics(nn.Module):
         self, observation_space: Space, action_space: Space, hidden: list[int], own: str | None
     ) -> None:
         super().__init__()
-        spaces = observation_space, action_space
+        self.view = View(observation_space, "critic")
+        spaces = self.view.space, action_space
         self.q = nn.ModuleList(
             Custom(own, "network.critic", *spaces) if own else _Q(*spaces, hidden) for _ in range(2)
         )
 
     def forward(self, obs: Tensor, action: Tensor, first_only: bool = False) -> Tensor:
         critics = [self.q[0]] if first_only else self.q
-        return torch.stack([critic(to_float(obs), action) for critic in critics])
+        return torch.stack([critic(self.view(to_float(obs)), action) for critic in critics])

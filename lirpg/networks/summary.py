@@ -7,9 +7,11 @@ from gymnasium import Space
 from lirpg.config import Config
 from lirpg.networks.images import images_in
 from lirpg.networks.layers import is_image
+from lirpg.networks.views import View
 
 
 def describe_policy(config: Config, space: Space) -> str:
+    space = View(space, "policy").space
     shape, images = space.shape or (), images_in(space)
     if config.network.policy:
         return f"policy: {config.network.policy}, on observations of shape {shape}"

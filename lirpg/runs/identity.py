@@ -20,6 +20,7 @@ from lirpg.runs.folder import RunFolder
 from lirpg.runs.sources import file_of, users_files
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:(?![\d\\/])\S+")
+_PLAIN_TEXT = {"kwargs", "load_from", "key", "reward_from", "policy_keys", "critic_keys"}
 
 
 def _digest(data: bytes) -> str:
@@ -30,7 +31,7 @@ def references(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     """(dotted key, `module:Name`) for all the code that a config's settings name."""
     if isinstance(value, Config):
         value = settings(value.model_dump())
-    if {"kwargs", "load_from", "key", "reward_from"} & set(generic(key).split(".")):
+    if _PLAIN_TEXT & set(generic(key).split(".")):
         return
     if isinstance(value, dict):
         for name, item in value.items():

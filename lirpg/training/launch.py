@@ -241,7 +241,9 @@ def _stored_spaces(config: Config, saved: dict[str, Any], now: Spaces) -> Spaces
                 f"the run began with the {name} {getattr(before, name)}, and {config.env.id} "
                 f"now has {getattr(now, name)}. Undo the change, or start a new run."
             )
-    return Spaces(now.observation_space, now.action_space, now.rescale, before.channels)
+    return Spaces(
+        now.observation_space, now.action_space, now.rescale, before.channels, before.keys
+    )
 
 
 def collector_for(trainer: Trainer) -> Collector:

@@ -66,9 +66,14 @@ class Simulator(ABC):
         self.config, self.readers = config, dict(readers or {})
         rescale = (config.env.rescale_actions and self.rescales) or config.off_policy
         spaces = self.observation_space, self.action_space
-        self.spaces = Spaces(*spaces, rescale, config.network.channels)
+        keys = {role: own or self.groups(role) for role, own in config.network.reads.items()}
+        self.spaces = Spaces(*spaces, rescale, config.network.channels, keys)
         self._parts = leaves(self.observation_space)
         self._use(self.device)
+
+    def groups(self, role: str) -> list[str]:
+        """The keys that the "policy" or the "critic" reads unless the config says. None is all."""
+        return []
 
     def _use(self, device: torch.device) -> None:
         self.device, self._actions = device, Actions(self.spaces).to(device)

@@ -146,6 +146,12 @@ class RslRl(Simulator):
             else Box(-np.inf, np.inf, shape)
         )
 
+    def groups(self, role: str) -> list[str]:
+        """By the names that mjlab and Isaac Lab give them, so that no policy sees a critic's."""
+        space = self.observation_space
+        names = ("actor", "policy") if role == "policy" else ("critic",)
+        return [name for name in names if isinstance(space, Dict) and name in space.spaces][:1]
+
     def reset(self, seed: int) -> None:
         super().reset(seed)
         if (ages := getattr(self.env, "episode_length_buf", None)) is not None:
