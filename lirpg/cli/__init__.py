@@ -24,6 +24,7 @@ COMMANDS = (
     "eval",
     "export",
     "config",
+    "terms",
     "presets",
     "check",
     "inspect",

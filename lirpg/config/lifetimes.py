@@ -62,6 +62,8 @@ def check(config: Any) -> None:
             f"the agents of lifetimes take one step on each rollout, and algo={config.algo} "
             "does not. Set algo=a2c. To teach another learner, use intrinsic.load_from afterwards"
         )
+    if config.init_from:
+        raise ValueError("the agents of lifetimes always start afresh. Remove init_from")
     if config.intrinsic.kind in ("rnd", "redistribute"):
         given = "lr" in config.intrinsic.model_fields_set
         config.intrinsic.lr = config.intrinsic.lr if given else FIT_RATE

@@ -124,6 +124,7 @@ class Config(Section):
     seed: Whole = 0
     total_steps: Count = 100_000
     run_dir: Text | None = None
+    init_from: Text | None = None
     device: Text = "cpu"
     threads: Annotated[Count, Field(le=1024)] = 1
     compile: Literal["auto", True, False] = "auto"

@@ -46,6 +46,7 @@ _ADDED_DEFAULTS = (
     ("intrinsic.memory", None),
     ("intrinsic.whiten", True),
     ("env.vector_factory", None),
+    ("init_from", None),
     ("network.policy_keys", []),
     ("network.critic_keys", []),
 )

@@ -92,6 +92,12 @@ class Learner(ABC):
             "streams": [self.action_rng, self.batch_rng],
         }
 
+    def start_from(self, saved: dict[str, Any]) -> None:
+        """Take another run's networks and normaliser, and none of its progress."""
+        self.normalizer.load_state_dict(saved["normalizer"])
+        for name, model in self.models.items():
+            model.load_weights(saved["models"][name]["weights"])
+
     def load_statistics(self, saved: dict[str, Any]) -> None:
         """Enough, with the models, to act."""
         self.steps = saved["steps"]

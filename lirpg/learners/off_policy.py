@@ -83,7 +83,7 @@ class OffPolicy(Learner):
         self.actor.state, self.critic.state, self.targets["actor"], self.targets["critic"] = nets
 
     def explore(self, obs: np.ndarray) -> np.ndarray:
-        if self.steps < self.settings.warmup_steps:
+        if self.steps < self.settings.warmup_steps and not self.config.init_from:
             return self.action_rng.uniform(-1, 1, (len(obs), self.width))
         return self._explore(obs)
 
@@ -102,7 +102,7 @@ class OffPolicy(Learner):
     def advance(self, rollout: Rollout) -> None:
         before = self.steps
         super().advance(rollout)
-        if before < max(self.settings.warmup_steps, 1) <= self.steps:
+        if before < max(self.settings.warmup_steps, 1) <= self.steps and not self.config.init_from:
             self._choose_normalizer()
 
     def _choose_normalizer(self) -> None:
@@ -153,6 +153,10 @@ class OffPolicy(Learner):
 
     def cut(self, envs: list[int]) -> None:
         self.replay.cut(envs)
+
+    def start_from(self, saved: dict[str, Any]) -> None:
+        super().start_from(saved)
+        self.targets = {name: model.state.params for name, model in self.models.items()}
 
     def state_dict(self) -> dict[str, Any]:
         own = {"targets": self.targets, "owed": self.owed, "replay": self.replay.state_dict()}

@@ -42,6 +42,10 @@ class Model:
     def state_dict(self) -> dict[str, Any]:
         return {"weights": self.synced().state_dict(), "moments": self.state.moments}
 
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        """The optimiser's moments stay as they are."""
+        self.load_state_dict(self.state_dict() | {"weights": weights})
+
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.module.load_state_dict(saved["weights"])
         params = self._written = flatten(self.module)

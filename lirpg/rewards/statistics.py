@@ -96,6 +96,11 @@ class TermStatistics:
         own = {"squares": self.squares, "carried": self.carried, "payments": self.payments}
         return own | {"moments": moments}
 
+    def start_from(self, saved: dict[str, Any]) -> None:
+        """Take the terms' scales from another run, and nothing that it learned of its payments."""
+        self.returns.count, self.returns.mean, self.returns.matrix = saved["moments"][0]
+        self.squares = saved["squares"]
+
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for own, kept in zip((self.returns, self.windows), saved["moments"], strict=True):
             own.count, own.mean, own.matrix = kept

@@ -20,7 +20,15 @@ from lirpg.runs.folder import RunFolder
 from lirpg.runs.sources import file_of, users_files
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:(?![\d\\/])\S+")
-_PLAIN_TEXT = {"kwargs", "load_from", "key", "reward_from", "policy_keys", "critic_keys"}
+_PLAIN_TEXT = {
+    "kwargs",
+    "load_from",
+    "init_from",
+    "key",
+    "reward_from",
+    "policy_keys",
+    "critic_keys",
+}
 
 
 def _digest(data: bytes) -> str:

@@ -27,6 +27,7 @@ class Trainer:
     """For a reward that the meta-gradient does not train. It passes for its learner."""
 
     eta: Eta | None = None
+    first_returns: dict[str, Any] | None = None  # the reward's normaliser, from `init_from`
     span = 1  # rollouts, after which every program has been called
 
     def __init__(self, learner: Learner, reward: Mixture) -> None:
@@ -60,6 +61,8 @@ class Trainer:
             self.collector = TensorCollector(*shared, actor, *task)
         else:
             self.collector = Collector(*shared)
+        if self.first_returns:
+            self.collector.accounts.returns.load_state_dict(self.first_returns)
         return self.collector
 
     def with_acting(self, examples: list[Example]) -> list[Example]:
@@ -123,6 +126,15 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         return self._training_state() | {"reward": self.reward.state_dict()}
+
+    def start_from(self, saved: dict[str, Any], returns: dict[str, Any]) -> None:
+        """Take the policy, critics and normalisers from another run's `state_dict`."""
+        self.learner.start_from(saved)
+        self.first_returns = returns
+        # The sum of terms is normalised by these, which only the same terms can use.
+        if self.config.terms and list(saved["reward"]["terms"]) == list(self.reward.components):
+            self.reward.statistics.start_from(saved["reward"]["statistics"])
+            self.reward.refresh()
 
     def load_weights(self, saved: dict[str, Any]) -> None:
         """Enough of a `state_dict` to act and to score."""

@@ -88,6 +88,13 @@ class ReplayTrainer(MetaTrainer):
             logs.append(metrics)
         return average(logs)
 
+    def start_from(self, saved: dict[str, Any], returns: dict[str, Any]) -> None:
+        """Q_ex comes too, if that run has one."""
+        super().start_from(saved, returns)
+        if theirs := saved["models"].get("extrinsic_critic"):
+            self.extrinsic.load_weights(theirs["weights"])
+            self.target = self.extrinsic.state.params
+
     def _meta_state(self) -> dict[str, Any]:
         return super()._meta_state() | {"target": self.target}
 

@@ -37,6 +37,17 @@ class _OnPolicyTrainer(MetaTrainer):
         samples = self.learner.rule.advantages(theta, mixed, action)
         return samples, values[: len(action)], extrinsic.advantage(values)
 
+    def start_from(self, saved: dict[str, Any], returns: dict[str, Any]) -> None:
+        """V_ex comes too, if that run has one of the same shape."""
+        super().start_from(saved, returns)
+        theirs, ours = (
+            {k: x for k, x in eta["weights"].items() if k.startswith("extrinsic_critic.")}
+            for eta in (saved["models"].get("eta", {"weights": {}}), self.eta.state_dict())
+        )
+        if {k: x.shape for k, x in theirs.items()} == {k: x.shape for k, x in ours.items()}:
+            self.eta.load_weights(self.eta.state_dict()["weights"] | theirs)
+            self.eta.start = self.eta.state.params
+
     def prepare(self, rollout: Rollout) -> Data:
         learner, paired, inputs = self.learner, self.eta.paired, self.reward.inputs(rollout)
         objective = self.reward.objective(rollout, inputs)

@@ -12,6 +12,7 @@ import torch
 
 from lirpg import seeding, streams
 from lirpg.agent.borrowing import lent_terms
+from lirpg.agent.starting import start_from
 from lirpg.compilation import Example
 from lirpg.config import Config, lifetimes
 from lirpg.config import loading as configs
@@ -229,7 +230,10 @@ def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Trainer:
 def _built(config: Config, saved: dict[str, Any] | None, spaces: Spaces) -> Trainer:
     spaces = _stored_spaces(config, saved, spaces) if saved else spaces
     check_sizes(config, spaces, resuming=bool(saved))
-    return build(config, spaces, lent_terms(config, saved))
+    learner = build(config, spaces, lent_terms(config, saved))
+    if config.init_from and not saved:
+        start_from(learner, config.init_from)
+    return learner
 
 
 def _stored_spaces(config: Config, saved: dict[str, Any], now: Spaces) -> Spaces:

@@ -117,6 +117,16 @@ def make(num_envs, kind="sb3", **kwargs):
     return MADE[-1]
 
 
+class Grouped(Legged):
+    def get_observations(self):
+        groups = {"actor": self.obs["place"], "critic": torch.cat(list(self.obs.values()), 1)}
+        return TensorDict(groups, [self.num_envs])
+
+
+def grouped(num_envs):
+    return Grouped([partial(Walk, index) for index in range(num_envs)], final=False)
+
+
 def cartpoles(num_envs):
     return gym.make_vec("CartPole-v1", num_envs, "vector_entry_point")
 
