@@ -33,7 +33,7 @@ _USED_ONLY_BY_KINDS = {
     "intrinsic.hash_bits": ("count",),
 }
 # Keys that earlier runs lack. At its default a key names no new group, so old groups go on.
-_ADDED_DEFAULTS = (
+_ADDED_DEFAULTS: tuple[tuple[str, Any], ...] = (
     ("meta.redistribute", False),
     ("network.initial_std", 1.0),
     ("env.reward_from", None),

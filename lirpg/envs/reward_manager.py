@@ -12,10 +12,13 @@ class RewardManager:
 
     def __init__(self, env: Any) -> None:
         self.env = getattr(env, "unwrapped", env)
-        self.manager: Any = getattr(self.env, "reward_manager", None)
-        names = getattr(self.manager, "active_terms", [])
+        names = self.env.reward_manager.active_terms if hasattr(self.env, "reward_manager") else []
         # As they are now. A curriculum may change the manager's own later.
         self.weights = {name: float(self.manager.get_term_cfg(name).weight) for name in names}
+
+    @property
+    def manager(self) -> Any:
+        return self.env.reward_manager
 
     def paid(self) -> dict[str, Tensor]:
         """[N] for each term: what it added to the last step's reward."""

@@ -211,3 +211,9 @@ def test_a_wrong_autoreset_mode_is_named():
 def test_a_callback_cannot_take_the_simulator_from_training(tmp_path):
     with pytest.raises(UsageError, match="in the middle of training"):
         lirpg.train(tiny(keys(), run_dir=tmp_path), lambda _, agent: agent.evaluate(1))
+
+
+def test_runs_that_would_train_together_take_turns(tmp_path):
+    MADE.clear()
+    runs = lirpg.train_together([tiny(keys(), seed=s, run_dir=tmp_path / str(s)) for s in (0, 1)])
+    assert [run.summary["status"] for run in runs] == ["finished"] * 2 and len(MADE) == 2
