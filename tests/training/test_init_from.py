@@ -27,7 +27,7 @@ def saved(path):
 
 @pytest.mark.parametrize("algo", ["a2c", "ppo", "ddpg", "td3", "sac"])
 def test_the_policy_critics_and_normalisers_carry_over(algo, tmp_path):
-    own = PENDULUM, LIRPG, {"algo": algo, "total_steps": 48, "env.normalize_reward": True}
+    own = PENDULUM, LIRPG, {"algo": algo, "total_steps": 32, "env.normalize_reward": True}
     lirpg.train(tiny(*own, {"env.normalize_obs": True}, run_dir=tmp_path / "a"))
     config = tiny(*own, STILL, seed=1, init_from=tmp_path / "a", run_dir=tmp_path / "b")
 
@@ -38,7 +38,7 @@ def test_the_policy_critics_and_normalisers_carry_over(algo, tmp_path):
     if algo in ("ddpg", "td3"):  # the warm-up follows the policy, with a noise of 0.1
         assert abs(2 * learner.explore(obs) - expected).max() < 1
 
-    assert lirpg.train(config).summary["steps"] == 48
+    assert lirpg.train(config).summary["steps"] == 32
     first, second = saved(tmp_path / "a"), saved(tmp_path / "b")
     for name, model in first["learner"]["models"].items():
         for key, weight in model["weights"].items():
@@ -50,8 +50,8 @@ def test_the_policy_critics_and_normalisers_carry_over(algo, tmp_path):
     for name, target in second["learner"].get("targets", {}).items():
         weights = second["learner"]["models"][name]["weights"].values()
         assert target.sum().item() == pytest.approx(sum(w.sum() for w in weights).item(), abs=1e-4)
-    assert second["learner"]["normalizer"]["count"] == 96
-    assert second["collector"]["returns"]["count"] == 96
+    assert second["learner"]["normalizer"]["count"] == 64
+    assert second["collector"]["returns"]["count"] == 64
 
 
 def test_the_scale_of_the_same_terms_carries_over(tmp_path):
