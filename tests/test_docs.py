@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("experiments/**/*.md")])
 FENCED = re.compile(r"```(\w*)\n(.*?)```", re.S)
 TINY = ["--total_steps=1024", "--log_every=512"]
+TUNE = ["--total_steps=400", "--env.num_envs=2", "--budget=6"]
 
 
 def test_the_code_on_extending_trains_checks_and_resumes(tmp_path, monkeypatch):
@@ -29,7 +30,7 @@ def test_the_code_on_extending_trains_checks_and_resumes(tmp_path, monkeypatch):
 
 def run_small(script, sweep_flags):
     """Run each lirpg command of a shell script, with little training."""
-    flags = {"train": TINY, "sweep": [*TINY, *sweep_flags]}
+    flags = {"train": TINY, "tune": [*TUNE, "--workers=1"], "sweep": [*TINY, *sweep_flags]}
     for line in script.replace("\\\n", " ").splitlines():
         program, command, *arguments = shlex.split(line)
         assert program == "lirpg"
@@ -50,6 +51,7 @@ def test_the_tutorial_goes_from_its_files_to_a_figure(tmp_path, monkeypatch):
             Path(text.partition("\n")[0].removeprefix("# ")).write_text(text)
     assert methods("report") == {"Learned", "Fixed", "No terms"}
     assert Path("report/curves.png").exists() and Path("reward/weights.png").exists()
+    assert Path("tuned/index.html").exists()
 
 
 def test_the_demo_names_its_three_methods_and_can_run_twice(tmp_path, monkeypatch):

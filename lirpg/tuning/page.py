@@ -19,8 +19,8 @@ _VERDICTS = {"better": "Use the new weights", "keep": "Keep your weights"}
 _TERMS = (
     "A term helps if the episodes that earn more of it score better, and learning kept its weight. "
     "It harms if they score worse, and learning lowered its weight. The correlation is that of a "
-    "term's sum over an episode with the objective, before its weight. Only the weights as a whole "
-    "were tested from scratch."
+    "term's sum over an episode with the objective, before its weight, at the time when it was "
+    "clearest. Only the weights as a whole were tested from scratch."
 )
 _PATHS = "Each line is one learning run. The dashed line is your weight."
 _SEARCH = (
@@ -57,7 +57,7 @@ def _terms(tuned: Tuned) -> Table:
             found.effect,
             None if found.correlation is None else f"{found.correlation:z.2f}",
             f"{found.own:g}",
-            f"{found.lowest:z.3g} to {found.highest:z.3g}",
+            " to ".join(dict.fromkeys(f"{end:z.3g}" for end in (found.lowest, found.highest))),
             f"{tuned.weights[name]:g}",
         ]
         for name, found in tuned.terms.items()

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-from lirpg.rewards.weighting import SURE
 from lirpg.runs.terminal import rounded
 from lirpg.tuning.candidates import Weights
 
 FORMAT_VERSION = 1
+SIGNIFICANT = 4.0  # standard errors, which is many because the largest of a whole run is taken
 Effect = Literal["helps", "harms", "cannot be told from noise"]
 
 
@@ -50,19 +51,27 @@ class Finding:
     lowest: float  # of the weights that those runs ended with
     highest: float
     correlation: float | None  # of the term's sum over an episode with the objective
+    significance: float  # that, in standard errors
 
 
-def finding(own: float, ends: np.ndarray, correlations: np.ndarray, errors: np.ndarray) -> Finding:
-    """Real returns and the weight's move must agree, since either alone can mislead."""
-    known = errors > 0
-    sign, end = np.sign(own or np.median(ends)), np.median(ends)
-    significance = sign * correlations[known].sum() / (np.linalg.norm(errors[known]) or 1)
-    lowered = sign * end < abs(own) / 1.5
+def finding(
+    own: float, weights: pd.DataFrame, correlations: pd.DataFrame, errors: pd.DataFrame
+) -> Finding:
+    """Each table has a row for each step, and a column for each run.
+
+    Real returns and the weight's move must agree, since either alone can mislead. Returns are read
+    where they were clearest: a harmful term stops showing once its weight has been lowered.
+    """
+    known, ends = correlations.where(errors > 0), weights.ffill().iloc[-1].fillna(own)
+    pooled = (known.sum(axis=1) / errors.pow(2).sum(axis=1) ** 0.5).fillna(0)
+    step, sign = pooled.abs().idxmax(), np.sign(own or ends.median())
+    lowered = sign * ends.median() < abs(own) / 1.5
     effect: Effect = "cannot be told from noise"
-    if abs(significance) > SURE and (significance < 0) == lowered:
+    if abs(pooled[step]) > SIGNIFICANT and (sign * pooled[step] < 0) == lowered:
         effect = "harms" if lowered else "helps"
-    correlation = float(correlations[known].mean()) if known.any() else None
-    return Finding(effect, own, float(ends.min()), float(ends.max()), correlation)
+    correlation = float(known.loc[step].mean()) if known.loc[step].notna().any() else None
+    lowest, highest = float(ends.min()), float(ends.max())
+    return Finding(effect, own, lowest, highest, correlation, float(pooled[step]))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from lirpg import streams
@@ -15,7 +14,6 @@ from lirpg.config.loading import validate
 from lirpg.config.yaml_io import dump_yaml
 from lirpg.errors import UsageError, notify, said_once
 from lirpg.reports.output import OutputFolder
-from lirpg.rewards.weighting import SURE
 from lirpg.runs.folder import RunFolder
 from lirpg.sweeps import driver
 from lirpg.sweeps.trial import Trial
@@ -23,7 +21,7 @@ from lirpg.training import launch
 from lirpg.tuning import stages
 from lirpg.tuning.candidates import Candidates, Weights
 from lirpg.tuning.page import tuning_page
-from lirpg.tuning.result import Finding, Tuned, finding, interval
+from lirpg.tuning.result import SIGNIFICANT, Finding, Tuned, finding, interval
 
 _FILES = "config.yaml", "tune.json"
 _LEAST = 6  # runs: one to learn, one to try, and two seeds to test
@@ -106,7 +104,7 @@ class _Tuning:
         seeds = range(first, first + budget.learning)
         learners = self._train("learn", [("learned", self.learning(seed)) for seed in seeds])
         self.paths = [stages.logged(trial, "weight") for trial in learners]
-        terms, supported = self._findings(learners)
+        terms = self._findings(learners)
 
         notify(f"stage 2 of 3: trying candidates with fixed weights, in {budget.search}")
         search = self._search(learners, budget.search, seeds.stop)
@@ -118,6 +116,7 @@ class _Tuning:
         runs = [(name, self.fixed(weights, s)) for name, weights in named.items() for s in seeds]
         found = list(map(stages.score, self._train("test", runs)))
         scores = {"own": found[: len(seeds)], "candidate": found[len(seeds) :]}
+        supported = any(abs(term.significance) > SIGNIFICANT for term in terms.values())
         confidence = _CONFIDENCE if supported else _CONFIDENCE_OF_A_GUESS
         gain = interval(scores["candidate"], scores["own"], confidence)
         return Tuned(self.out, *arms, list(seeds), scores, gain, terms, search, self.steps)
@@ -127,16 +126,16 @@ class _Tuning:
         self.steps += sum(trial.summary()["steps"] for trial in trials)
         return trials
 
-    def _findings(self, learners: list[Trial]) -> tuple[dict[str, Finding], bool]:
-        """By term, and whether the objective is known to depend on any of them."""
-        last = [
-            [stages.logged(t, quantity).reindex(columns=self.terms).iloc[-1] for t in learners]
-            for quantity in ("weight", "correlation", "correlation_error")
+    def _findings(self, learners: list[Trial]) -> dict[str, Finding]:
+        tables = [
+            pd.concat([stages.logged(trial, name) for trial in learners], keys=range(len(learners)))
+            for name in ("weight", "correlation", "correlation_error")
         ]
-        ends, correlations, errors = np.nan_to_num(np.array(last)).transpose(0, 2, 1)
-        found = map(finding, (self.own[name] for name in self.terms), ends, correlations, errors)
-        supported = (abs(correlations.sum(1)) > SURE * np.linalg.norm(errors, axis=1)).any()
-        return dict(zip(self.terms, found, strict=True)), bool(supported)
+        tables = [table.reindex(columns=list(self.terms)) for table in tables]
+        return {
+            name: finding(self.own[name], *(table[name].unstack(0) for table in tables))
+            for name in self.terms
+        }
 
     def _search(self, learners: list[Trial], count: int, seed: int) -> list[tuple[Weights, float]]:
         """All on one seed, so that they differ by their weights alone."""

@@ -2,13 +2,14 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import lirpg
 from lirpg.cli import main
 from lirpg.tuning import stages
-from lirpg.tuning.result import interval
+from lirpg.tuning.result import finding, interval
 from tests.tools import flags, tiny
 
 GUESS = {"env.factory": "tests.rewards.games:Guess", "intrinsic.extrinsic_weight": 0}
@@ -46,6 +47,13 @@ def test_the_search_tries_what_the_meta_gradient_asked_for_and_the_run_declined(
     tuned = lirpg.tune(tiny(GUESS, TERMS, {"terms.wrong.weight": 0.5}), tmp_path, budget=6)
     assert tuned.terms["wrong"].lowest == 0.5
     assert tuned.candidate["wrong"] / tuned.candidate["right"] < 0.1
+
+
+def test_a_term_harms_though_that_stops_showing_once_its_weight_has_fallen():
+    weights, errors = pd.DataFrame([[2, 2], [0.3, 0.1]]), pd.DataFrame(np.full((2, 2), 0.1))
+    found = finding(2, weights, pd.DataFrame([[-0.3, -0.5], [0.1, 0]]), errors)
+    assert (found.effect, found.lowest, found.highest) == ("harms", 0.1, 0.3)
+    assert (found.correlation, found.significance) == pytest.approx((-0.4, -0.8 / 0.02**0.5))
 
 
 def test_the_test_has_seeds_of_its_own_which_both_weights_share(tuned):
