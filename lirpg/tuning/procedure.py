@@ -92,7 +92,7 @@ class _Tuning:
         return self._with(terms, seed=seed)
 
     def _with(self, terms: dict[str, Any], **keys: Any) -> Config:
-        settings = self.config.model_dump() | {"run_dir": None} | keys
+        settings: dict[str, Any] = self.config.model_dump() | {"run_dir": None} | keys
         settings["meta"]["frozen"] = False
         for name, changes in terms.items():
             settings["terms"][name] |= changes
