@@ -89,7 +89,7 @@ class PPO(algorithms.PPO):
     ) -> None:
         manager, ended = self._manager, dones.bool()
         late = extras["time_outs"].to(ended) if "time_outs" in extras else torch.zeros_like(ended)
-        if self._objective in manager.weights:
+        if self._objective and self._objective in manager.weights:
             rewards = manager.paid()[self._objective].to(rewards.device)
         summed = self.reward.step(
             rewards, ended & ~late, ended & late, {**extras, **manager.values()}

@@ -1,5 +1,6 @@
 """Learned weights in the PPO and A2C of Stable-Baselines3."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -17,7 +18,17 @@ from stable_baselines3 import A2C, PPO  # noqa: E402
 from stable_baselines3.common.callbacks import BaseCallback  # noqa: E402
 
 _SAVED = "lirpg_weights"  # an attribute of the model, so that `save` and `load` carry it
-_WIDTH = 36
+_WIDTH = 36  # of a name in the terminal
+
+
+class _Live:
+    """Is pickled as the plain state of `reward`, so a saved model opens without lirpg."""
+
+    def __init__(self, reward: RewardWeights) -> None:
+        self.reward = reward
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.reward.state_dict(),)
 
 
 class LearnWeights(BaseCallback):
@@ -53,8 +64,9 @@ class LearnWeights(BaseCallback):
             self.reward = self._build(
                 num_envs=model.n_envs, gamma=model.gamma, gae_lambda=model.gae_lambda
             )
-            if hasattr(model, _SAVED):
-                self.reward.load_state_dict(getattr(model, _SAVED))
+            if saved := getattr(model, _SAVED, None):
+                self.reward.load_state_dict(copy.deepcopy(saved))
+            setattr(model, _SAVED, _Live(self.reward))
             self.reward.skip(np.logical_not(np.asarray(model._last_episode_starts)))
         if normalizer := model.get_vec_normalize_env():
             self._moments, self._returns = normalizer.ret_rms.copy(), normalizer.returns.copy()
@@ -97,8 +109,7 @@ class LearnWeights(BaseCallback):
         obs = buffer.observations
         inputs = buffer.actions, *(obs.values() if isinstance(obs, dict) else [obs])
         parameters = model.policy.parameters()
-        if self.reward.update(self._log_prob, parameters, inputs, buffer.advantages, buffer.values):
-            setattr(model, _SAVED, self.reward.state_dict())
+        self.reward.update(self._log_prob, parameters, inputs, buffer.advantages, buffer.values)
         self._left_at = model._last_obs
         for name, value in self.reward.metrics().items():
             self.logger.record(name, value, None if name in self._shown else ("stdout", "log"))

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from lirpg import seeding
 from lirpg.errors import UsageError
-from lirpg.returns import running_sums, standardize
+from lirpg.returns import running_sums
 
 _MINIBATCHES, _ROWS = 4, 256  # the most that a round's meta-gradient is measured on
 _MEMORY = 1 - 1 / (2 * _MINIBATCHES)  # of its averages: two rounds, as in a run
@@ -67,17 +67,22 @@ def meta_gradient(
     objective: np.ndarray,
 ) -> np.ndarray:
     """g_ex · ∂g/∂w [K] on one minibatch, in two backward passes however many terms there are."""
-    judged = standardize(torch.from_numpy(objective)).to(log_prob).requires_grad_()
-    grads = torch.autograd.grad(log_prob, parameters, judged, create_graph=True, allow_unused=True)
-    if all(grad is None for grad in grads):
+    judged = torch.from_numpy(_standardized(objective)[0]).to(log_prob).requires_grad_()
+    found = torch.autograd.grad(log_prob, parameters, judged, create_graph=True, allow_unused=True)
+    if not (grads := [grad for grad in found if grad is not None]):
         raise UsageError("log_prob depends on none of the parameters. Pass those of the policy.")
     # The slope of ½|g_ex|² in a row's advantage is g_ex · ∇θ log π of that row.
-    half = torch.stack([grad.square().sum() for grad in grads if grad is not None]).sum() / 2
-    (worth,) = torch.autograd.grad(half, judged)
-    shift = torch.zeros(changes.shape[1], dtype=torch.float64, requires_grad=True)
-    trained = standardize(torch.from_numpy(advantage) + torch.from_numpy(changes) @ shift)
-    (gradient,) = torch.autograd.grad(trained, shift, worth.cpu().double())
-    return gradient.numpy() / len(advantage) ** 2
+    (slope,) = torch.autograd.grad(grads, judged, [grad.detach() for grad in grads])
+    worth, (trained, deviation) = slope.cpu().double().numpy(), _standardized(advantage)
+    # Standardising undoes any change in the advantages' mean, and any in their scale.
+    worth = worth - worth.mean() - trained * (worth * trained).mean()
+    return worth @ changes / (deviation * len(advantage) ** 2)
+
+
+def _standardized(values: np.ndarray) -> tuple[np.ndarray, float]:
+    centred = values - values.mean()
+    deviation = (centred @ centred / len(values)) ** 0.5 or 1.0
+    return centred / deviation, deviation
 
 
 class Slopes:

@@ -100,12 +100,12 @@ class RewardWeights:
         inputs: Sequence[Any],
         advantages: Any,
         values: Any,
-    ) -> bool:
+    ) -> None:
         """Learn from the T steps since the last call, before the policy is trained on them.
 
         `advantages`, `values` and each of `inputs` are [T, N, ...]. Given B rows of each of
         `inputs`, `log_prob` returns the log-probabilities [B] of their actions, as a function of
-        `parameters`. Short rollouts wait until they hold 512 rows, and then this returns True.
+        `parameters`. Short rollouts wait until they hold 512 rows.
         """
         shape = len(self._steps), self._reader.envs
         named = {"advantages": advantages, "values": values}
@@ -130,7 +130,6 @@ class RewardWeights:
         self._waiting.append((steps, Scored(advantages, values, kept)))
         if due:
             self._learn(log_prob, [p for p in parameters if p.requires_grad])
-        return due
 
     def _learn(self, log_prob: Callable[..., Tensor], parameters: list[Tensor]) -> None:
         (steps, scored), self._waiting = zip(*self._waiting, strict=True), []
@@ -149,8 +148,6 @@ class RewardWeights:
                 self._slopes.measure(log_prob, parameters, scored, *rewards, weights, covariance)
         mixture.advance(rollout)
         self.weights, self._metrics = self._current(), mixture.metrics()
-        slopes = zip(mixture.weighted.learned, mixture.slopes().tolist(), strict=True)
-        self._metrics |= {f"terms/{name}/slope": slope for name, slope in slopes}
 
     def skip(self, midway: Any) -> None:
         """Take no evidence from the open episodes where `midway` [N] is true: they are pieces."""

@@ -96,7 +96,7 @@ def test_a_limit_holds_the_mean_of_its_term():
 
 def test_pieces_of_episodes_give_no_evidence_once_they_are_skipped():
     """A longer piece has more of `luck` and of the objective, which are unrelated."""
-    found = []
+    found, weight = [], torch.ones(1, requires_grad=True)
     for skipped in (False, True):
         reward, rng = RewardWeights({"luck": {}}, num_envs=256), np.random.default_rng(0)
         reward.skip(np.full(256, skipped))
@@ -104,7 +104,7 @@ def test_pieces_of_episodes_give_no_evidence_once_they_are_skipped():
         for t in range(40):
             paid, luck = 1 + rng.normal(size=(2, 256))
             reward.step(paid, np.zeros(256), (ages + t) % 20 == 19, {"luck": luck})
-        weight, zeros = torch.ones(1, requires_grad=True), np.zeros((40, 256))
+        zeros = np.zeros((40, 256))
         reward.update(lambda x: x * weight, [weight], [zeros], zeros, zeros)
         found.append((reward.waiting, reward.metrics()["terms/luck/correlation"]))
     assert found[0][1] > 0.5 and not found[0][0]

@@ -131,6 +131,7 @@ def test_weights_are_saved_with_the_model_and_go_on_from_there(tmp_path):
     first, second = LearnWeights(HARMFUL), LearnWeights(HARMFUL)
     model_of(guesses()).learn(1024, first).save(tmp_path / "model")
     model = PPO.load(tmp_path / "model", guesses(32), device="cpu")
+    assert type(model.lirpg_weights) is dict  # and so it opens without lirpg
     model.learn(0, second)
     assert second.weights == first.weights != HARMFUL
     model.learn(1024, second)
