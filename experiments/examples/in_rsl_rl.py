@@ -1,4 +1,4 @@
-"""Learned weights in rsl_rl: steer a point to a target, with a cost of effort that is too high.
+"""Learned weights in rsl_rl: steer a point to a target, with a bonus for going east that misleads.
 
 python experiments/examples/in_rsl_rl.py
 """
@@ -26,7 +26,7 @@ class Reach(VecEnv):
         distance, over = offset.norm(dim=1), age >= self.max_episode_length
         self.offset = torch.where(over[:, None], 2 * torch.rand_like(offset) - 1, offset)
         self.episode_length_buf = age * ~over
-        extras = {"distance": distance, "effort": actions.square().sum(1), "time_outs": over}
+        extras = {"distance": distance, "east": offset[:, 0], "time_outs": over}
         return self.get_observations(), (distance < 0.2).float(), over, extras
 
 
@@ -40,7 +40,7 @@ def main(iterations=40):
         "critic": model,
         "algorithm": {
             "class_name": "lirpg.integrations.rsl_rl:PPO",
-            "terms": {"distance": {"weight": -0.1}, "effort": {"weight": -1}},
+            "terms": {"distance": {"weight": -0.1}, "east": {"weight": 0.3}},
         },
     }
     runner = OnPolicyRunner(Reach(), config)

@@ -17,6 +17,7 @@ require("rsl_rl.algorithms", "rsl_rl", "lirpg.integrations.rsl_rl")
 from rsl_rl import algorithms  # noqa: E402
 
 _SAVED = "lirpg_weights"
+_LOGGED = "/weight", "/mean"  # the runner prints all that it logs, and a robot has twenty terms
 
 
 def _managed(terms: Any, manager: RewardManager) -> Any:
@@ -96,7 +97,8 @@ class PPO(algorithms.PPO):
         )
         if self.storage.step == 0:  # the runner's logger reads `extras` next
             section = "episode" if "episode" in extras else "log"
-            extras[section] = {**extras.get(section, {}), **self.reward.metrics()}
+            logged = {k: v for k, v in self.reward.metrics().items() if k.endswith(_LOGGED)}
+            extras[section] = {**extras.get(section, {}), **logged}
         super().process_env_step(obs, summed, dones, extras)
 
     def _log_prob(self, obs: Any, actions: Tensor, *memory: Tensor) -> Tensor:

@@ -5,9 +5,9 @@ from experiments.studies.weights import run, trainers
 from tests.test_docs import ROOT
 
 
-def test_the_example_for_rsl_rl_trades_effort_for_distance():
+def test_the_example_for_rsl_rl_lowers_the_bonus_that_misleads():
     weights = in_rsl_rl.main(iterations=4)
-    assert weights["distance"] < -0.1 and weights["effort"] > -1
+    assert weights["east"] < 0.1 <= -weights["distance"]
 
 
 def test_the_example_for_sb3_lowers_the_cost_of_effort():

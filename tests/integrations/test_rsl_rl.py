@@ -11,8 +11,8 @@ from tests.integrations.batches import Aim
 OURS, HARMFUL = "lirpg.integrations.rsl_rl:PPO", {"right": 0.2, "wrong": 1}
 
 
-def runner_of(env, class_name=OURS, memory=None, log_dir=None, **keys):
-    model = {"class_name": "MLPModel", "hidden_dims": [8], "obs_normalization": True}
+def runner_of(env, class_name=OURS, memory=None, log_dir=None, normalized=False, **keys):
+    model = {"class_name": "MLPModel", "hidden_dims": [8], "obs_normalization": normalized}
     if memory:
         model |= {"class_name": "RNNModel", "rnn_type": memory, "rnn_hidden_dim": 4}
         model["rnn_num_layers"] = 2
@@ -39,10 +39,10 @@ def flat(runner):
 def test_weights_that_stay_train_exactly_as_the_summed_reward_does(memory, learn):
     """Learned weights stay too, since their objective is noise."""
     terms = {"right": {"weight": 3, "learn": learn}, "effort": {"weight": -0.3, "learn": learn}}
-    ours = runner_of(Aim(noise=True), memory=memory, terms=terms)
+    ours = runner_of(Aim(noise=True), memory=memory, normalized=True, terms=terms)
     ours.learn(6, init_at_random_ep_len=True)
     summed = Aim(noise=True, paid=lambda extras: 3 * extras["right"] - 0.3 * extras["effort"])
-    theirs = runner_of(summed, "PPO", memory)
+    theirs = runner_of(summed, "PPO", memory, normalized=True)
     theirs.learn(6, init_at_random_ep_len=True)
     assert ours.alg.weights == {"right": 3, "effort": -0.3}
     assert flat(ours).equal(flat(theirs))
