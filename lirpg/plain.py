@@ -18,7 +18,7 @@ def pack(value: Any, lossless: bool = False) -> Any:
     A named tuple that is not in RECORDS loses its names, or with `lossless` is refused.
     """
     if lossless and isinstance(value, np.number | np.bool_):
-        return {_TAG: "scalar", "value": pack(np.asarray(value))}
+        return _TAG, value.dtype.str, value.tobytes().hex()  # a tuple, since it may be a key
     if isinstance(value, np.generic):
         if isinstance(value := value.item(), np.generic):
             raise TypeError(f"a {type(value).__name__} is not plain data")
@@ -66,8 +66,11 @@ def pack(value: Any, lossless: bool = False) -> Any:
 
 def unpack(value: Any) -> Any:
     match value:
+        case (str(tag), "int", str(digits)) if tag == _TAG:
+            return int(digits, 16)
         case (str(tag), str(kind), str(digits)) if tag == _TAG:
-            return int(digits, 16) if kind == "int" else bytes.fromhex(digits)
+            data = bytes.fromhex(digits)
+            return data if kind == "bytes" else np.frombuffer(data, kind)[0]
     if isinstance(value, list | tuple):
         return type(value)(unpack(item) for item in value)
     if not isinstance(value, dict):
@@ -82,8 +85,6 @@ def unpack(value: Any) -> Any:
         case "random":
             (generator := random.Random()).setstate(value["value"])
             return generator
-        case "scalar":
-            return unpack(value["value"])[()]
         case "record":
             return RECORDS[value["name"]](*unpack(value["value"]))
         case "set":

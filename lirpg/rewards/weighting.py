@@ -8,7 +8,8 @@ A term's share is its weight times the deviation of its sum over an episode. Rea
 shares in proportion to the terms' correlations with the score, give or take their errors and a
 factor of 2. A weight that starts inside that range stays. Any other follows the meta-gradient,
 between its start and the nearest end of the range. Only a helpful term with too small a share is
-raised unasked, and at most tenfold. Nothing here depends on a term's units.
+raised unasked, and at most tenfold, and only a harmful one that drowns all others is lowered so.
+Nothing here depends on a term's units.
 """
 
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ _SOUND = 0.4, 0.7  # the ends of `_soundness`
 _GAIN = 3.0  # of a step in the weight's logarithm, as a multiple of meta.weight_lr
 _SETTLING = 5.0  # after n rounds of moves, the rate is divided by √(1 + n / 5)
 _UNASKED = 10.0  # the factor by which real returns may raise a weight without the meta-gradient
+_DROWNS = 10.0  # the factor by which one term's share must exceed all the others' to hide them
 _EXACT = 0.01  # trust fades once a fit leaves more than this share of the payments' variance
 _STATE = ("start", "base", "surest", "rounds", "steps", "sums")
 
@@ -143,9 +145,19 @@ class Weighting:
         # Between the two ends the meta-gradient steers, and from outside real returns lead back.
         proposed = (now + pace * slopes).clip(*np.sort(ends, 0))
         steps = (np.array([proposed, goal]) - now).clip(-pace, pace)
+        steps[0] = np.where(self._drowning(factors), steps[1], steps[0])
         moved = knee * np.sinh(now + (1 - trust) * steps[0] + trust * steps[1])
         moved = moved.clip(weights.min(0), weights.max(0))  # so that rounding moves nothing
         self.base = np.where(self.learned & evidence.varied, moved, self.base)
+
+    def _drowning(self, factors: np.ndarray) -> np.ndarray:
+        """[K]: whether a term is harmful, and is nearly the whole reward.
+
+        Advantages are standardised, so the meta-gradient cannot see the weight of such a term.
+        """
+        shares = np.square(self.base * factors * self.evidence.deviation)
+        harmful = np.sign(self.base) * self.evidence.significance < -SURE
+        return harmful & (shares > _DROWNS**2 * (shares.sum() - shares))
 
     def _targets(self, factors: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, ...]:
         """What real returns call for, and the two ends of the room that the meta-gradient has."""

@@ -267,12 +267,13 @@ class Loop:
     def _finish(self) -> None:
         """This comes after the last checkpoint, so an extended run's logs bear no trace of it."""
         config = self.config
-        if self.logs.count and self.logs.final_return is None:
+        if late := bool(self.logs.count and self.logs.final_return is None):
             self._score_late()
         if config.env.vector_factory:
             self.collector.close()  # which frees the simulator for evaluation
-        if not self._evaluation_due() and (config.eval_every or not self._due(config.log_every)):
-            self._log(evaluating=config.eval_every > 0)
+        evaluating = config.eval_every > 0 and not self._evaluation_due()
+        if late or evaluating or not (self._evaluation_due() or self._due(config.log_every)):
+            self._log(evaluating)
         self._snapshot_reward()
         if self.learner.reward.waiting:
             notify(

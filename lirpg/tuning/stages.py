@@ -70,5 +70,5 @@ def score(trial: Trial) -> float:
 def logged(trial: Trial, quantity: str) -> pd.DataFrame:
     """The metrics terms/NAME/`quantity`, with a column for each name and a row for each step."""
     metrics = pd.read_json(RunFolder(trial.path).metrics, lines=True, precise_float=True)
-    own = metrics.set_index("step").filter(regex=f"^terms/.*/{quantity}$")
+    own = metrics.groupby("step").last().filter(regex=f"^terms/.*/{quantity}$")
     return own.rename(columns=lambda name: name.split("/")[1]).astype(float)

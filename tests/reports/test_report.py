@@ -154,7 +154,7 @@ def test_figures_of_a_large_search_show_the_baseline_and_the_best(tmp_path):
         ("runs", "--out=DIR"),
         ("nowhere --out=out", "nowhere does not exist"),
         ("runs mine --out=out", "mine holds no runs"),
-        ("mine/results.csv --out=out", "is not a run"),
+        ("mine/results.csv --out=out", "cannot read mine/results.csv"),
         ("unfinished --out=out", "1 × unfinished, running"),
         ("runs --out=mine", "results.csv exists"),
         ("runs --out=mine/results.csv/x", "not a folder"),

@@ -7,7 +7,7 @@ import torch
 
 import lirpg
 from lirpg.checks.check import check
-from lirpg.config.settings import group_name, read_yaml
+from lirpg.config import group_name, read_yaml
 from lirpg.rewards.re3 import RE3
 from lirpg.runs.folder import RunFolder
 from lirpg.training.launch import collector_for, learner_for

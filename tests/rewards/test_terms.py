@@ -116,7 +116,7 @@ def test_a_weight_that_depends_on_the_state_learns_where_its_term_helps():
     learner, _ = trained(tiny(TOLD, settings), 10)
     learner.eta.synced()
     left, right = learner.reward.components["mine"].gate(torch.tensor([[[-1.0, 0], [1, 0]]]))[0]
-    assert right - left > 0.2
+    assert left < -0.05 and right > 0.05
 
 
 @given(st.integers(0, 1000), st.integers(1, 11))

@@ -4,19 +4,22 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import gymnasium
 from gymnasium.envs.classic_control import CartPoleEnv
+
+TAKEN = WeakKeyDictionary()  # in this process, where a resume would restore an attribute
 
 
 class Moody(CartPoleEnv):
     def __init__(self, name="calm", pay=1, render_mode=None):
         super().__init__(render_mode=render_mode)
-        self.name, self.pay, self.steps = name, pay, 0
+        self.name, self.pay = name, pay
 
     def step(self, action):
-        self.steps += 1
-        if self.steps == 150:  # after the first checkpoint
+        steps = TAKEN[self] = TAKEN.get(self, 0) + 1
+        if steps == 150:  # after the first checkpoint
             Path(f"{self.name}.reached").write_text(os.getenv("OMP_NUM_THREADS", ""))
             if Path(f"{self.name}.litter").exists():  # as torch does when it loads compiled code
                 litter = tempfile.mkdtemp(dir=os.getenv("TMPDIR"))
@@ -25,7 +28,7 @@ class Moody(CartPoleEnv):
                 raise OSError("the simulator broke")
             if Path(f"{self.name}.die").exists():
                 os.kill(os.getpid(), 9)
-        if self.steps >= 150 and Path(f"{self.name}.slow").exists():
+        if steps >= 150 and Path(f"{self.name}.slow").exists():
             time.sleep(0.05)
         observation, reward, *rest = super().step(action)
         return observation, self.pay * reward, *rest
