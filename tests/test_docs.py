@@ -13,8 +13,6 @@ from lirpg.cli import main
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("experiments/**/*.md")])
 FENCED = re.compile(r"```(\w*)\n(.*?)```", re.S)
-TINY = ["--total_steps=1024", "--log_every=512"]
-TUNE = ["--total_steps=400", "--env.num_envs=2", "--budget=6"]
 
 
 def test_the_code_on_extending_trains_checks_and_resumes(tmp_path, monkeypatch):
@@ -28,9 +26,10 @@ def test_the_code_on_extending_trains_checks_and_resumes(tmp_path, monkeypatch):
         assert lirpg.resume(run, total_steps=192).summary["steps"] == 192
 
 
-def run_small(script, sweep_flags):
+def run_small(script, *small):
     """Run each lirpg command of a shell script, with little training."""
-    flags = {"train": TINY, "tune": [*TUNE, "--workers=1"], "sweep": [*TINY, *sweep_flags]}
+    flags = {"train": small, "sweep": [*small, "--seed=0", "--workers=1"]}
+    flags["tune"] = [*small, "--budget=6", "--workers=1"]
     for line in script.replace("\\\n", " ").splitlines():
         program, command, *arguments = shlex.split(line)
         assert program == "lirpg"
@@ -46,7 +45,7 @@ def test_the_tutorial_goes_from_its_files_to_a_figure(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     for language, text in FENCED.findall((ROOT / "docs/tutorial.md").read_text()):
         if language == "sh":
-            run_small(text, ["--seed=0", "--workers=1"])
+            run_small(text, "--total_steps=800", "--log_every=400", "--env.num_envs=8")
         elif language != "text":
             Path(text.partition("\n")[0].removeprefix("# ")).write_text(text)
     assert methods("report") == {"Learned", "Fixed", "No terms"}
@@ -58,7 +57,7 @@ def test_the_demo_names_its_three_methods_and_can_run_twice(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     recipe = re.search(r"^demo:.*\n((?:\t.*\n)+)", (ROOT / "Makefile").read_text(), re.M)[1]
     for _ in range(2):
-        run_small(recipe.replace("$(BIN)/", ""), ["--seed=0", "--workers=1"])
+        run_small(recipe.replace("$(BIN)/", ""), "--total_steps=2048", "--log_every=512")
     assert methods("runs/demo-report") == {"Learned weights", "Fixed weights", "No advice"}
     assert Path("runs/demo-report/weights.png").exists()
 

@@ -1,12 +1,12 @@
-"""The page of results says what the committed runs of the studies say."""
+"""The pages of results say what the committed runs of the studies say."""
 
 import lirpg
 from experiments.studies import draw
 from lirpg.config.settings import settings
 
 
-def test_the_page_has_every_table_up_to_date():
-    page = (draw.DOCS / "results.md").read_text("utf-8")
+def test_the_pages_have_every_table_up_to_date():
+    page = "".join(path.read_text("utf-8") for path in draw.PAGES)
     assert all(f"<!-- study {name} -->" in page for name in draw.TABLES)
     assert draw.filled(page) == page, "run `make figures`"
 

@@ -1,24 +1,32 @@
-"""Fill the studies' tables in docs/results.md, and draw their figures, from the committed runs.
+"""Fill the studies' tables in the manual, and draw their figures, from the committed runs.
 
 python -m experiments.studies.draw
 """
 
 import re
+from functools import partial
 from pathlib import Path
 
 from experiments.studies.delayed import draw as delayed
 from experiments.studies.lifetimes import draw as lifetimes
+from experiments.studies.weights import draw as weights
 from lirpg.reports.drawing import render
 
 DOCS = Path(__file__).parents[2] / "docs"
+PAGES = DOCS / "results.md", DOCS / "benchmark.md"
 TABLES = {
     "lifetimes": lifetimes.table,
     "robots": delayed.robots,
     "cheap": delayed.cheap,
+    "authors": partial(weights.one_run, "authors"),
+    "scrambled": partial(weights.one_run, "scrambled"),
+    "searches": weights.searches,
+    "limits": weights.limits,
 }
 FIGURES = {
     "lifetimes": lifetimes.figure,
     "lifetimes-paper": lifetimes.paper_figure,
+    "weights": weights.figure,
 }
 
 
@@ -32,7 +40,8 @@ def filled(page: str) -> str:
 
 
 if __name__ == "__main__":
-    pictures, page = render(FIGURES), DOCS / "results.md"
+    pictures = render(FIGURES)
     for name in FIGURES:
         (DOCS / f"figures/{name}.png").write_bytes(pictures[f"{name}.png"])
-    page.write_text(filled(page.read_text("utf-8")), "utf-8")
+    for page in PAGES:
+        page.write_text(filled(page.read_text("utf-8")), "utf-8")
