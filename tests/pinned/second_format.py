@@ -39,10 +39,10 @@ def ending(folder):
     return {name: last[name].tolist() for name in last if not name.startswith("time/")}
 
 
-if __name__ == "__main__":
+def write(home, cases):
     endings = {}
-    for name, (preset, keys) in CASES.items():
-        folder = (FOLDER / name).relative_to(Path.cwd())
+    for name, (preset, keys) in cases.items():
+        folder = (home / name).relative_to(Path.cwd())
         keys = keys | {"total_steps": 80, "run_dir": str(folder)}
         flags = [f"--{key}={value}" for key, value in keys.items()]
         flags += ["--seeds=2"] * (name == "population")
@@ -51,4 +51,8 @@ if __name__ == "__main__":
             path.unlink()
         with tempfile.TemporaryDirectory() as scratch:
             endings[name] = ending(shutil.copytree(folder, Path(scratch, name)))
-    (FOLDER / "endings.json").write_text(json.dumps(endings) + "\n")
+    (home / "endings.json").write_text(json.dumps(endings) + "\n")
+
+
+if __name__ == "__main__":
+    write(FOLDER, CASES)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lirpg
-from tests.pinned import second_format
+from tests.pinned import second_format, third_format
 from tests.pinned.cases import CASES, HERE, STORED, outcome, train
 
 PINNED = json.loads((HERE / "runs.json").read_text())
@@ -45,9 +45,14 @@ def test_weights_that_were_learned_in_format_2_go_on_from_where_they_were(tmp_pa
     assert ended["steps"] == 160 and ended["weights"]["bad"] == stored["bad"] != 1
 
 
-@pytest.mark.parametrize("name", [name for name in second_format.CASES if name != "terms"])
-def test_a_run_stored_halfway_in_format_2_ends_as_it_would_have(name, tmp_path):
-    expected = json.loads((second_format.FOLDER / "endings.json").read_text())[name]
-    found = second_format.ending(shutil.copytree(second_format.FOLDER / name, tmp_path / name))
+LATER = [f"format_2/{name}" for name in second_format.CASES if name != "terms"]
+LATER += [f"format_3/{name}" for name in third_format.CASES]
+
+
+@pytest.mark.parametrize("name", LATER)
+def test_a_run_stored_halfway_in_a_later_format_ends_as_it_would_have(name, tmp_path):
+    stored = HERE / name
+    expected = json.loads((stored.parent / "endings.json").read_text())[stored.name]
+    found = second_format.ending(shutil.copytree(stored, tmp_path / name))
     for key, values in expected.items():
         np.testing.assert_allclose(found[key], values, 1e-3, 1e-4, err_msg=key)
