@@ -18,8 +18,8 @@ TABLES = {
     "lifetimes": lifetimes.table,
     "robots": delayed.robots,
     "cheap": delayed.cheap,
-    "authors": partial(weights.one_run, "authors"),
-    "scrambled": partial(weights.one_run, "scrambled"),
+    "authors": partial(weights.one_run, "authors", ["frozen", "learned"]),
+    "scrambled": partial(weights.one_run, "scrambled", ["frozen", "learned", "regression"]),
     "searches": weights.searches,
     "limits": weights.limits,
 }

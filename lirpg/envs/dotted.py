@@ -44,6 +44,14 @@ def lookup(value: Any, key: str) -> Any:
     return found
 
 
+def lookup_in_batch(info: Any, key: str) -> Any:
+    """As `lookup`, but the first axis of an array is the copies'."""
+    head, _, index = key.rpartition(".")
+    if head and index.isdecimal() and hasattr(table := lookup_in_batch(info, head), "ndim"):
+        return table[:, int(index)] if table.ndim > 1 and int(index) < table.shape[1] else None
+    return lookup(info, key)
+
+
 def names(info: Mapping[str, Any], wanted: Iterable[str]) -> Iterator[str]:
     """The keys of `info`, each of `wanted` that it has, and the neighbours of the others."""
     yield from map(str, info)

@@ -3,19 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from lirpg.envs.dotted import lookup
+from lirpg.envs.dotted import lookup_in_batch
 from lirpg.envs.info import Seen, number
 from lirpg.errors import UsageError, notify, suggest
 
 Infos = Sequence[Mapping[str, Any]] | Mapping[str, Any]
-
-
-def _column(info: Any, key: str) -> Any:
-    """As `lookup`, but the first axis of an array is the environments'."""
-    head, _, index = key.rpartition(".")
-    if head and index.isdecimal() and hasattr(table := _column(info, head), "ndim"):
-        return table[:, int(index)] if table.ndim > 1 and int(index) < table.shape[1] else None
-    return lookup(info, key)
 
 
 class Reader:
@@ -51,7 +43,7 @@ class Reader:
         }
 
     def _of_batch(self, info: Mapping[str, Any], key: str, convert: Callable[[Any], Any]) -> Any:
-        if (value := _column(info, key)) is not None:
+        if (value := lookup_in_batch(info, key)) is not None:
             self.seen.add(key)
         elif key in self.missing:
             self.seen.update(map(str, info))

@@ -79,6 +79,12 @@ def test_a_gymnasium_family_has_whole_lives_and_every_step_counted(tmp_path):
     assert [count for count in Doors.lives if count != [0]] == [[4]] * 70
 
 
+def test_a_weight_that_lives_share_stays_between_min_and_max(tmp_path):
+    keys = {"terms.hint": {"learn": True, "min": 0.99999, "max": 1.00001}}
+    run = lirpg.train(tiny(OWN, keys, run_dir=tmp_path, total_steps=480))
+    assert 0 < abs(run.summary["weights"]["hint"] - 1) < 1.1e-5
+
+
 def test_the_logs_hold_whole_lives(run):
     rows = np.loadtxt(run.path / "episodes.csv", delimiter=",", skiprows=1)
     assert set(rows[:, 1]) <= {0, 0.25, 0.5, 0.75, 1} and len(rows) > 30

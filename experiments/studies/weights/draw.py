@@ -19,7 +19,6 @@ TASKS = {
     "door": ("Adroit door", "Centimetres", 1),
     "pendulum": ("Pendulum", "Steps upright", 0),
 }
-METHODS = {"frozen": "Frozen", "learned": "Learned", "regression": "Regression"}
 PICKS = {"start": "Start", "tune": "tune, 12 runs", "tpe": "TPE, 12", "random": "Random, 40"}
 
 
@@ -40,13 +39,22 @@ def gain(differences: np.ndarray, decimals: int) -> str:
     return "{} [{}, {}]".format(*(number(x, decimals) for x in ends))
 
 
-def one_run(start: str) -> Table:
+def moved(task: str, start: str) -> int:
+    """The runs in which learning left some weight more than 10% from its start."""
+    rows = results(task).set_index(["method", "from"]).sort_index().loc["learned", start]
+    ratios = pd.DataFrame(list(rows.end)) / pd.DataFrame(list(rows.start))
+    return int(((ratios - 1).abs() > 0.1).any(axis=1).sum())
+
+
+def one_run(start: str, methods: list[str]) -> Table:
     rows = []
     for task, (title, _, decimals) in TASKS.items():
         found = scores(task, start)
-        means = [with_t_interval(found[method], decimals) for method in METHODS]
-        rows.append([title, *means, gain(found.learned - found.frozen, decimals)])
-    return Table(["Task", *METHODS.values(), "Learned less frozen"], rows, range(1, 5))
+        means = [with_t_interval(found[method], decimals) for method in methods]
+        lead = gain(found.learned - found.frozen, decimals)
+        rows.append([title, *means, lead, f"{moved(task, start)} of {len(found)}"])
+    header = ["Task", *map(str.title, methods), "Learned less frozen", "Runs that moved"]
+    return Table(header, rows, range(1, len(header)))
 
 
 def searches() -> Table:
@@ -80,7 +88,7 @@ def figure() -> Figure:
             axes.plot(sides, found.T, color="#bbbbbb", linewidth=0.6, zorder=0)
             for side, method, colour in zip(sides, found, COLOURS, strict=False):
                 axes.plot(np.full(len(found), side), found[method], ".", color=colour, alpha=0.5)
-                mean, name = found[method].mean(), METHODS[method]
+                mean, name = found[method].mean(), method.title()
                 axes.hlines(mean, side - 0.13, side + 0.13, colour, linewidth=2.5, label=name)
         axes.set_xticks([0, 1], ["Authors'", "Scrambled"])
         axes.set(title=title, ylabel=unit, xlim=(-0.5, 1.5))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lirpg.envs.dotted import lookup
+from lirpg.envs.dotted import lookup, lookup_in_batch
 from lirpg.envs.info import SUCCESS_KEYS, Seen, number, scalar
 from lirpg.errors import RunError
 
@@ -23,14 +23,6 @@ def as_tensor(value: Any) -> Tensor:
     if array.dtype.kind not in "biuf":
         raise ValueError("it does not hold numbers")
     return torch.from_numpy(np.require(array, requirements=["C", "W"]))
-
-
-def _column(info: Any, key: str) -> Any:
-    """As `lookup`, but the first axis of an array is the copies'."""
-    head, _, index = key.rpartition(".")
-    if head and index.isdecimal() and hasattr(table := _column(info, head), "ndim"):
-        return table[:, int(index)] if table.ndim > 1 and int(index) < table.shape[1] else None
-    return lookup(info, key)
 
 
 class Columns:
@@ -58,7 +50,7 @@ class Columns:
             raise RunError(f"step() of {self.name} gave a {type(info).__name__} as its info.")
         found = {}
         for key in dict.fromkeys((*self.asked, *SUCCESS_KEYS)):
-            if (value := _column(info, key)) is None:
+            if (value := lookup_in_batch(info, key)) is None:
                 self._note_neighbours(info, key)
             elif (column := self._read(value, key)) is not None:
                 head, dot, last = key.rpartition(".")
