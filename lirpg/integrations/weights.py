@@ -1,7 +1,6 @@
 """The weights of a reward's terms, learned inside any on-policy training loop."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from lirpg import seeding
 from lirpg.envs.info import refuse_non_finite
 from lirpg.envs.normalizers import Normalizer
 from lirpg.envs.rollout import Rollout
+from lirpg.envs.simulators.columns import as_tensor
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, UsageError, notify
 from lirpg.integrations.episodes import WholeEpisodes
@@ -76,14 +76,15 @@ class RewardWeights:
 
         `infos` is a list with a dict for each environment, or one dict of batches.
         """
-        convert: Any = partial(np.asarray, dtype=float)
-        stack: Any = np.array
-        if isinstance(reward, Tensor):
+        on_tensors = isinstance(reward, Tensor)
+        stack: Any = torch.stack if on_tensors else np.array
+
+        def convert(value: Any) -> Any:
+            if not on_tensors:
+                return as_tensor(value).cpu().numpy().astype(float)
             dtype = torch.promote_types(reward.dtype, torch.float32)
-            convert, stack = (
-                partial(torch.as_tensor, dtype=dtype, device=reward.device),
-                torch.stack,
-            )
+            return as_tensor(value).to(reward.device, dtype)
+
         reader = self._reader
         given = {"reward": reward, "terminated": terminated, "truncated": truncated}
         paid, *ends = (reader.each(value, name, convert) for name, value in given.items())

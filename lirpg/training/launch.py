@@ -269,6 +269,8 @@ def _warn(config: Config) -> None:
         notify(notice)
     if config.env.vector_factory and config.eval_every not in (0, Config().eval_every):
         notify("a batched simulator is evaluated only at the end, whatever eval_every is above 0")
+    for name in (name for name, term in config.terms.items() if term.held and term.limited):
+        notify(f"terms.{name} is borrowed, so its limit does nothing unless it has frozen: false")
     if config.intrinsic.kind != "none" and config.intrinsic.weight == 0:
         notify(f"intrinsic.weight is 0, so the {config.intrinsic.kind} reward has no effect")
     for key, value in identity.references(config):

@@ -21,6 +21,7 @@ from lirpg.errors import Interrupted, RunError, Stopped, UsageError, describe, n
 from lirpg.runs import checkpoint, curve, identity
 from lirpg.runs.averages import Averages
 from lirpg.runs.folder import RunFolder
+from lirpg.runs.limits import broken_limits
 from lirpg.runs.logs import Logs, means
 from lirpg.runs.provenance import origin
 from lirpg.runs.tensorboard_sink import TensorBoardSink
@@ -275,6 +276,8 @@ class Loop:
         if late or evaluating or not (self._evaluation_due() or self._due(config.log_every)):
             self._log(evaluating)
         self._snapshot_reward()
+        for breach in broken_limits(self.folder, config):
+            notify(f"in the last fifth of the run, {breach}. Train for longer, or ease the limit")
         if self.learner.reward.waiting:
             notify(
                 "there was no evidence that the objective depends on any term, so the weights are "

@@ -22,7 +22,12 @@ class Candidates:
     ) -> None:
         self.names, self.paths, self.rng = list(terms), paths, np.random.default_rng(seed)
         self.own = np.array([term.weight for term in terms.values()])
-        self.bounds = np.array([term.keeping_sign(term.weight) for term in terms.values()]).T
+        self.bounds = np.transpose(
+            [
+                term.bounds if term.learn == "regression" else term.keeping_sign(term.weight)
+                for term in terms.values()
+            ]
+        )
         largest = np.max([path[self.names].abs().max() for path in paths], 0)
         self.floor = _NEAR_ZERO * np.where(self.own, abs(self.own), np.where(largest, largest, 1))
         self.tried = [self.own]

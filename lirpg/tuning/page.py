@@ -12,7 +12,7 @@ from lirpg.reports import page
 from lirpg.reports.drawing import COLOURS, Look, label, render, steps_axis
 from lirpg.reports.tables import Cell, Table
 from lirpg.runs.terminal import rounded
-from lirpg.tuning.result import Tuned, interval
+from lirpg.tuning.result import SIGNIFICANT, Finding, Tuned, interval
 
 _ARMS = {"own": "Your weights", "candidate": "Best candidate"}
 _VERDICTS = {"better": "Use the new weights", "keep": "Keep your weights"}
@@ -20,7 +20,8 @@ _TERMS = (
     "A term helps if the episodes that earn more of it score better, and learning kept its weight. "
     "It harms if they score worse, and learning lowered its weight. The correlation is that of a "
     "term's sum over an episode with the objective, before its weight, at the time when it was "
-    "clearest. Only the weights as a whole were tested from scratch."
+    f"clearest. It counts from {SIGNIFICANT:g} standard errors. Where it and learning disagree, "
+    "neither is trusted. Only the weights as a whole were tested in new runs."
 )
 _PATHS = "Each line is one learning run. The dashed line is your weight."
 _SEARCH = (
@@ -55,7 +56,7 @@ def _terms(tuned: Tuned) -> Table:
         [
             name,
             found.effect,
-            None if found.correlation is None else f"{found.correlation:z.2f}",
+            _correlation(found),
             f"{found.own:g}",
             " to ".join(dict.fromkeys(f"{end:z.3g}" for end in (found.lowest, found.highest))),
             f"{tuned.weights[name]:g}",
@@ -63,6 +64,12 @@ def _terms(tuned: Tuned) -> Table:
         for name, found in tuned.terms.items()
     ]
     return Table(header, rows, range(2, len(header)))
+
+
+def _correlation(found: Finding) -> str | None:
+    if found.correlation is None:
+        return None
+    return f"{found.correlation:z.2f} ({abs(found.significance):.1f} standard errors)"
 
 
 def _search(tuned: Tuned) -> Table:

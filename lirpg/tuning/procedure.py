@@ -54,7 +54,8 @@ def tune(config: Config, out: str | os.PathLike[str], budget: int = 12, workers:
     if RunFolder(path).summary.exists() or RunFolder(path).manifest.exists():
         raise UsageError(f"{path} is the folder of a run. Use another --out.")
     tuning, folder = _Tuning(config, path, workers), OutputFolder(path, "tune", _FILES)
-    launch.validate(tuning.learning(config.seed))
+    if not config.env.vector_factory:  # whose one simulator is for a run's own process to make
+        launch.validate(tuning.learning(config.seed))
     with streams.forgiving(), said_once("run folder"), driver.claim(path):
         tuned = tuning.run(Budget.of(budget))
         recommended = tuning.fixed(tuned.weights, config.seed).model_dump(exclude={"run_dir"})
@@ -68,8 +69,8 @@ class _Tuning:
     def __init__(self, config: Config, out: Path, workers: int) -> None:
         if config.lifetime.episodes:
             raise UsageError("tune trains single agents. Remove lifetime.episodes.")
-        free = {n: t for n, t in config.terms.items() if not (t.load_from or t.limited)}
-        self.terms = {name: term for name, term in free.items() if term.learn} or free
+        marked = {name: term for name, term in config.terms.items() if term.learn} or config.terms
+        self.terms = {n: t for n, t in marked.items() if not (t.load_from or t.limited)}
         if not self.terms:
             raise UsageError(
                 "the config has no weight to tune. List the reward's terms, as in "
@@ -77,15 +78,20 @@ class _Tuning:
                 "at_least is left as it is."
             )
         self.config, self.out, self.workers, self.steps = config, out, workers, 0
-        self.own = {name: term.weight for name, term in config.terms.items()}
-        self.fixed(self.own, config.seed)  # which fails if all of them are 0
+        self.own = {name: term.weight for name, term in config.terms.items() if not term.load_from}
+        if not self._trainable(self.own):
+            raise UsageError(
+                "every weight is 0, so there is no reward of yours for tune to compare with. "
+                "Give each term your best guess at its weight."
+            )
 
     def learning(self, seed: int) -> Config:
         """A weight for each state could not be written down, so one number is learned instead."""
         fitted = {name for name, term in self.terms.items() if term.learn == "regression"}
         terms = {name: {"learn": "regression" if name in fitted else True} for name in self.terms}
         every = min(self.config.log_every, max(1, self.config.total_steps // 20))
-        return self._with(terms, seed=seed, log_every=every)
+        meta = self.config.meta.model_dump() | {"frozen": False}
+        return self._with(terms, seed=seed, log_every=every, meta=meta)
 
     def fixed(self, weights: Weights, seed: int) -> Config:
         terms = {name: {"weight": weights[name], "learn": False} for name in self.terms}
@@ -93,33 +99,34 @@ class _Tuning:
 
     def _with(self, terms: dict[str, Any], **keys: Any) -> Config:
         settings: dict[str, Any] = self.config.model_dump() | {"run_dir": None} | keys
-        settings["meta"]["frozen"] = False
         for name, changes in terms.items():
             settings["terms"][name] |= changes
         return validate(settings)
 
     def run(self, budget: Budget) -> Tuned:
         first = self.config.seed
-        notify(f"stage 1 of 3: learning the weights, in {budget.learning} of the runs")
+        notify(f"stage 1 of 3: learning the weights (runs: {budget.learning})")
         seeds = range(first, first + budget.learning)
         learners = self._train("learn", [("learned", self.learning(seed)) for seed in seeds])
         self.paths = [stages.logged(trial, "weight") for trial in learners]
         terms = self._findings(learners)
 
-        notify(f"stage 2 of 3: trying candidates with fixed weights, in {budget.search}")
+        notify(f"stage 2 of 3: trying candidates with fixed weights (runs: {budget.search})")
         search = self._search(learners, budget.search, seeds.stop)
         best = max(search, key=lambda tried: tried[1])[0]
 
-        notify(f"stage 3 of 3: testing the best beside your own weights, in {2 * budget.seeds}")
+        notify(f"stage 3 of 3: testing the best beside your own weights (runs: {2 * budget.seeds})")
         seeds, arms = range(seeds.stop + 1, seeds.stop + 1 + budget.seeds), (self.own, best)
         named = dict(zip(("own", "candidate"), arms, strict=True))
         runs = [(name, self.fixed(weights, s)) for name, weights in named.items() for s in seeds]
-        found = list(map(stages.score, self._train("test", runs)))
-        scores = {"own": found[: len(seeds)], "candidate": found[len(seeds) :]}
+        tested = self._train("test", runs)
+        trials = {"own": tested[: len(seeds)], "candidate": tested[len(seeds) :]}
+        scores = {arm: list(map(stages.score, own)) for arm, own in trials.items()}
+        broken = {arm: stages.breaches(own) for arm, own in trials.items()}
         supported = any(abs(term.significance) > SIGNIFICANT for term in terms.values())
         confidence = _CONFIDENCE if supported else _CONFIDENCE_OF_A_GUESS
         gain = interval(scores["candidate"], scores["own"], confidence)
-        return Tuned(self.out, *arms, list(seeds), scores, gain, terms, search, self.steps)
+        return Tuned(self.out, *arms, list(seeds), scores, gain, terms, search, self.steps, broken)
 
     def _train(self, stage: str, runs: list[tuple[str, Config]]) -> list[Trial]:
         trials = stages.train(self.out / stage, runs, self.workers)

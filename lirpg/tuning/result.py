@@ -85,10 +85,12 @@ class Tuned:
     terms: dict[str, Finding]
     search: list[tuple[Weights, float]]  # every candidate, with its score on one other seed
     steps: int
+    broken: dict[str, list[str]]  # the limits that "own" and "candidate" did not hold, in words
 
     @property
     def verdict(self) -> Literal["better", "keep"]:
-        return "better" if self.difference.low > 0 else "keep"
+        cheats = len(self.broken["candidate"]) > len(self.broken["own"])
+        return "better" if self.difference.low > 0 and not cheats else "keep"
 
     @property
     def weights(self) -> Weights:
@@ -98,12 +100,20 @@ class Tuned:
     @property
     def reason(self) -> str:
         own, candidate = (rounded(float(np.mean(self.scores[k]))) for k in ("own", "candidate"))
+        if len({*self.scores["own"], *self.scores["candidate"]}) == 1:
+            return f"Every run of the test scores {own}, so it shows nothing. Train for longer."
         test = (
-            f"Trained from scratch on {len(self.seeds)} new seeds, the best weights that were "
-            f"found score {candidate}, and yours {own}. The gain is {self.difference}, with a "
+            f"In fresh runs on {len(self.seeds)} new seeds, the best weights that were found "
+            f"score {candidate}, and yours {own}. The gain is {self.difference}, with a "
             f"{self.difference.confidence:.0%} interval"
         )
-        return test + ("." if self.verdict == "better" else ", so it did not hold up.")
+        limits = [
+            f" With {whose} weights, {breach}."
+            for arm, whose in (("candidate", "those"), ("own", "your"))
+            for breach in self.broken[arm]
+        ]
+        held = "." if self.difference.low > 0 else ", so it did not hold up."
+        return test + held + "".join(limits)
 
     def as_json(self) -> dict[str, Any]:
         scores = {
@@ -115,6 +125,7 @@ class Tuned:
             "verdict": self.verdict,
             "weights": self.weights,
             "steps": self.steps,
+            "broken_limits": self.broken,
             "seeds": self.seeds,
             "scores": scores | {"difference": asdict(self.difference)},
             "terms": {name: asdict(found) for name, found in self.terms.items()},

@@ -9,6 +9,7 @@ import pandas as pd
 from lirpg.config import Config
 from lirpg.errors import RunError, UsageError
 from lirpg.runs.folder import RunFolder
+from lirpg.runs.limits import broken_limits
 from lirpg.sweeps import driver
 from lirpg.sweeps.command import Command
 from lirpg.sweeps.local import LocalLauncher
@@ -26,13 +27,15 @@ def train(folder: Path, configs: Sequence[tuple[str, Config]], workers: int) -> 
     plan = Plan(Sweep("grid", {}, {}, Command(), Objective(), None, None, {}), folder)
     for name, config in configs:
         path = folder / f"{name}-seed{config.seed}"
+        if (stored := RunFolder(path)).never_stepped():  # so that a mistake can be corrected
+            stored.clear()
         config = config.model_copy(update={"run_dir": str(path)})
         plan.trials.append(Trial(path.name, config, path))
     plan.recall({})
     for trial in plan.trials:
         if trial.difference:
             raise UsageError(
-                f"{trial.path} is not the run that this command needs ({trial.difference}). "
+                f"{trial.path} is not the run that this command needs: {_difference(trial)}. "
                 "Use the config and the --budget that it was made with, or another --out."
             )
     if todo := [trial for trial in plan.trials if not trial.done()]:
@@ -40,13 +43,20 @@ def train(folder: Path, configs: Sequence[tuple[str, Config]], workers: int) -> 
     for trial in plan.trials:
         if not trial.done():
             reason = last_error(trial) or f"see {trial.log}."
-            raise RunError(f"{trial.path} failed: {reason} The same command goes on from there.")
+            raise RunError(f"{trial.path} failed: {reason} Once that is mended, tune goes on.")
     return plan.trials
 
 
+def _difference(trial: Trial) -> str:
+    """A sweep takes another config for an edit of the folder. Here it is the command's."""
+    words = str(trial.difference).replace("its config.yaml was edited: ", "there, ")
+    return words.replace("(it was ", "(here it is ").replace("the sweep's", "this command's")
+
+
 def _train(plan: Plan, todo: list[Trial], workers: int) -> None:
-    together = min(_TOGETHER, math.ceil(len(todo) / workers))
-    if workers == 1:  # in this process, which alone has the classes of a script or a notebook
+    alone = bool(todo[0].config.env.vector_factory)  # Isaac cannot make a second in one process
+    together = 1 if alone else min(_TOGETHER, math.ceil(len(todo) / workers))
+    if workers == 1 and not alone:  # here, where the classes of a script or a notebook are
         for group in grouped(todo, together):
             train_group(group, "the same `lirpg tune` command")
     elif stop := driver.execute(
@@ -56,15 +66,26 @@ def _train(plan: Plan, todo: list[Trial], workers: int) -> None:
 
 
 def score(trial: Trial) -> float:
-    """The mean objective of the episodes that end in the last fifth of the steps, or the last."""
+    """The mean objective of the episodes that began within a fifth of the run, as late as is fair.
+
+    Of those that began too late for the longest episode to end, only the short ones were recorded.
+    """
     episodes = pd.read_csv(RunFolder(trial.path).episodes)
     if episodes.empty:
         raise RunError(
             f"{trial.path} finished no episode, so it has no score. "
             "Raise total_steps, or give the environment a time limit."
         )
-    since = min(0.8 * trial.config.total_steps, episodes["step"].iloc[-1])
-    return float(episodes["return"][episodes["step"] >= since].mean())
+    spans, steps = episodes["length"] * trial.config.env.num_envs, trial.summary()["steps"]
+    starts, latest = episodes["step"] - spans, steps - spans.max()
+    earliest = min(latest - 0.2 * steps, starts[starts <= latest].max())
+    return float(episodes["return"][starts.between(earliest, latest)].mean())
+
+
+def breaches(trials: Sequence[Trial]) -> list[str]:
+    """The limits that one run broke, if at least half of the runs broke some."""
+    found = [broken_limits(RunFolder(trial.path), trial.config) for trial in trials]
+    return sorted(found, key=len)[len(found) // 2]
 
 
 def logged(trial: Trial, quantity: str) -> pd.DataFrame:

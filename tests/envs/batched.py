@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from rsl_rl.env import VecEnv
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 from tensordict import TensorDict
 
 MADE = []  # every simulator that `make` has returned
@@ -137,6 +137,10 @@ def one(num_envs):
 
 def two(num_envs):
     return make(2)
+
+
+def normalized(num_envs):
+    return VecMonitor(VecNormalize(make(num_envs)))
 
 
 def spoiled(num_envs, fault):

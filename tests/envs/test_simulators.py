@@ -186,6 +186,7 @@ def test_a_key_that_comes_only_at_an_episodes_end_is_waited_for(tmp_path):
         (keys(factory="one"), "returned a Walk. For one environment, use env.factory"),
         (keys(factory="two"), "has num_envs=2"),
         (keys(colour=1), "raised TypeError"),
+        (keys(factory="normalized"), "has a VecNormalize"),
         (keys(factory="spoiled", fault="obs"), "has the shape (2, 3), and must have (3, 2)"),
         (keys(factory="spoiled", fault="reward"), "has the shape (1,), and must have one"),
         (keys("rsl_rl") | {"terms.x.key": "deep.pair"}, "has the shape (3, 2), and must have one"),

@@ -141,6 +141,12 @@ def test_the_info_of_a_gymnasium_vector_sums_as_the_reward_does(mode):
         assert reward.step(*outcome).tolist() == (2 * outcome[0]).tolist()
 
 
+def test_gymnasiums_batch_of_numpy_booleans_has_0_for_a_copy_that_is_resetting():
+    reward, no = RewardWeights({"won": 2}, num_envs=3), np.zeros(3)
+    info = {"won": np.array([np.True_, None, np.False_], object)}
+    assert reward.step(no, no, no, info).tolist() == [2, 0, 0]
+
+
 def test_dots_reach_into_a_batch_and_into_a_list_of_infos():
     terms = {"a": {"key": "parts.1"}, "b": {"key": "inner.b", "weight": 10}}
     reward = RewardWeights(

@@ -55,9 +55,15 @@ def test_no_weight_is_lowered_while_the_whole_reward_ranks_episodes_well(play):
 
 
 def test_the_objectives_own_reward_does_not_shield_terms_that_outweigh_it(play):
-    terms = {"right": {}, "one": LEARN | {"weight": 1.8}}
-    run = play("Guess", terms, {"intrinsic.extrinsic_weight": 1, "meta.anchor": 0})
-    assert run.summary["weights"]["one"] < 1.5
+    terms = {"right": {}, "one": LEARN | {"weight": 1.3}}
+    keys = {"intrinsic.extrinsic_weight": 1, "meta.anchor": 0, "total_steps": 2048}
+    assert play("Guess", terms, keys).summary["weights"]["one"] < 0.5
+
+
+@pytest.mark.parametrize(("limit", "broken"), [(0.1, True), (0.9, False)])
+def test_a_run_that_ends_beyond_its_limit_says_so(limit, broken, play, capsys):
+    play("Guess", {"right": {}, "one": {"weight": 0, "at_most": limit}}, {"total_steps": 512})
+    assert ("one has a mean of 0." in capsys.readouterr().err) == broken
 
 
 def test_weights_that_all_start_at_0_are_found(play):

@@ -1,5 +1,7 @@
 import json
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import lirpg
 from lirpg.cli import main
 from lirpg.tuning import stages
 from lirpg.tuning.result import finding, interval
+from tests.envs import batched
 from tests.tools import flags, tiny
 
 GUESS = {"env.factory": "tests.rewards.games:Guess", "intrinsic.extrinsic_weight": 0}
@@ -93,10 +96,47 @@ def test_with_an_objective_of_noise_the_users_weights_stand(tmp_path, capsys):
     assert lirpg.load_config(tmp_path / "config.yaml").terms["wrong"].weight == 3
 
 
+def test_a_weight_that_is_fitted_by_regression_may_be_tried_with_the_other_sign(tmp_path):
+    terms = {"terms.wrong.learn": "regression", "terms.steady": {}, "total_steps": 512}
+    tuned = lirpg.tune(tiny(GUESS, terms), tmp_path, budget=6)
+    assert tuned.candidate["wrong"] < -0.1
+
+
+def test_a_candidate_that_wins_by_breaking_a_limit_is_not_recommended(tuned):
+    breach = "effort has a mean of 3, against at_most=1"
+    cheating = replace(tuned, broken={"own": [], "candidate": [breach]})
+    assert (cheating.verdict, cheating.weights) == ("keep", tuned.own)
+    assert breach in cheating.reason
+
+
+def test_a_misspelled_key_can_be_corrected(tmp_path):
+    keys = GUESS | {"total_steps": 512, "terms.right.learn": True}
+    with pytest.raises(lirpg.RunError, match="Did you mean right"):
+        lirpg.tune(tiny(keys, {"terms.right.key": "rihgt"}), tmp_path, budget=6)
+    assert lirpg.tune(tiny(keys), tmp_path, budget=6).steps == 6 * 512
+
+
+def test_episodes_that_began_too_late_for_a_long_one_to_end_are_not_scored(tmp_path):
+    """Of two copies, one always lasts 40 steps. The other does too, and then falls at once."""
+    rows = "step,return,length\n80,40,40\n80,40,40\n82,1,1\n84,1,1\n100,8,8\n"
+    (tmp_path / "episodes.csv").write_text(rows)
+    config = tiny({"env.num_envs": 2}, total_steps=100)
+    trial = SimpleNamespace(path=tmp_path, config=config, summary=lambda: {"steps": 100})
+    assert stages.score(trial) == 40
+
+
+def test_each_run_of_a_batched_simulator_has_a_process_of_its_own(tmp_path):
+    batched.MADE.clear()
+    keys = {"env.vector_factory": "tests.envs.batched:make", "terms.cost": {}, "env.num_envs": 3}
+    config = lirpg.load_config(None, keys | {"total_steps": 96, "ppo.rollout_steps": 32})
+    assert len(lirpg.tune(config, tmp_path, budget=6).scores["own"]) == 2 and not batched.MADE
+
+
 @pytest.mark.parametrize(
     ("keys", "options", "words"),
     [
         ({}, {}, "no weight to tune"),
+        ({"terms.one": {"learn": True, "at_most": 1}, "terms.right": {}}, {}, "no weight to tune"),
         (TERMS, {"budget": 5}, "from 6 up"),
         (TERMS, {"workers": 0}, "from 1 up"),
         (TERMS | {"env.factory": "tests.rewards.games:Nothing"}, {}, "Nothing"),

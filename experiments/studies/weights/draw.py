@@ -59,11 +59,11 @@ def one_run(start: str, methods: list[str]) -> Table:
 
 def searches() -> Table:
     rows = []
-    for task, found in results("search").groupby("task", sort=False):
+    for (task, scramble), found in results("search").groupby(["task", "scramble"]):
         (title, _, decimals), picks = TASKS[task], found.set_index("method")
         cells = [with_t_interval(picks.scores[method], decimals) for method in PICKS]
-        rows.append([title, *cells, picks.verdict["tune"]])
-    return Table(["Task", *PICKS.values(), "Verdict"], rows, range(1, 5))
+        rows.append([f"{title}, {scramble}", *cells, picks.verdict["tune"]])
+    return Table(["Task, scramble", *PICKS.values(), "Verdict"], rows, range(1, 5))
 
 
 def limits() -> Table:

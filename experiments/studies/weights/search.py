@@ -1,6 +1,6 @@
 """`lirpg tune` beside two searches, with each one's pick trained afresh on new seeds.
 
-    python -m experiments.studies.weights.search TASK START [--seeds=8]
+    python -m experiments.studies.weights.search TASK START [--scramble=0] [--seeds=8]
 
 Both searches multiply each weight of the start by a factor from 1/10 to 10. The results go to
 results/search.jsonl, and a method that is there already is not repeated.
@@ -61,8 +61,10 @@ def main() -> None:
     parser.add_argument("task", choices=run.TASKS)
     parser.add_argument("start", choices=run.STARTS)
     parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--scramble", type=int, default=0, help="the seed of a scrambled start")
     args = parser.parse_args()
-    start, case = run.start(args.task, args.start, 0), {"task": args.task, "from": args.start}
+    start = run.start(args.task, args.start, args.scramble)
+    case = {"task": args.task, "from": args.start, "scramble": args.scramble}
     for method, find in METHODS.items():
         done = [row for row in run.rows(RESULTS) if case.items() <= row.items()]
         if not any(row["method"] == method for row in done):

@@ -96,6 +96,11 @@ class StableBaselines(Simulator):
 
     def __init__(self, env: Any, name: str) -> None:
         super().__init__(env, name)
+        if hasattr(env, "get_original_reward"):  # which any wrapper around it passes on
+            raise UsageError(
+                f"{name} has a VecNormalize, which would change the scores and be missing from the "
+                "saved agent. Leave it out: a run has normalisers of its own."
+            )
         self.observation_space, self.action_space = env.observation_space, env.action_space
 
     def _reset(self, seed: int) -> Any:
