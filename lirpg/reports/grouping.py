@@ -94,7 +94,16 @@ def _versions(run: Record) -> dict[tuple[str, str], str]:
     if run.lender:
         paths = [str(v) for k, v in flatten(run.config).items() if k.endswith(".load_from") and v]
         hashes["lender", ", ".join(paths)][run.lender[:7]] = None
+    if _learns_weights(flatten(run.config)):  # which format 3 does by another rule
+        for versions in filter(None, (*(leg.versions for leg in run.legs), run.versions)):
+            rule = "1" if str(versions.get("lirpg")).startswith("0.1.") else "2"
+            hashes["code.weight_rule", "lirpg's rule for learned weights"][rule] = None
     return {name: "+".join(digests) for name, digests in hashes.items()}
+
+
+def _learns_weights(flat: dict[str, Any]) -> bool:
+    learns = (v for key, v in flat.items() if key.startswith("terms.") and key.endswith(".learn"))
+    return any(learns) and not flat.get("meta.frozen")
 
 
 def _add_versions(records: Sequence[Record], chosen: list[dict[str, Any]]) -> list[str]:

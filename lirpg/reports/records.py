@@ -67,6 +67,7 @@ class Leg(BaseModel):
 
     step: int = 0
     total_steps: int | None = None
+    versions: dict[str, Any] | None = None
     code: dict[str, str] | None = None
 
 

@@ -45,6 +45,15 @@ def test_weights_that_were_learned_in_format_2_go_on_from_where_they_were(tmp_pa
     assert ended["steps"] == 160 and ended["weights"]["bad"] == stored["bad"] != 1
 
 
+def test_a_report_keeps_the_two_rules_for_learned_weights_apart(tmp_path):
+    old = shutil.copytree(second_format.FOLDER / "terms", tmp_path / "old")
+    lirpg.train(lirpg.load_config(old / "config.yaml", {"seed": 1, "run_dir": tmp_path / "new"}))
+    assert [name[-14:] for name in lirpg.load_runs(tmp_path).method.sort_values()] == [
+        "weight_rule=1)",
+        "weight_rule=2)",
+    ]
+
+
 LATER = [f"format_2/{name}" for name in second_format.CASES if name != "terms"]
 LATER += [f"format_3/{name}" for name in third_format.CASES]
 
