@@ -18,16 +18,17 @@ _STATE = ("carried", "waiting", "episodes", "weight", "products", "noise", "devi
 
 
 class Evidence:
-    """For K terms. A row holds an episode's objective, its discounted objective and its K sums."""
+    """For K terms. A row is an episode's length, objective, discounted objective and K sums."""
 
     def __init__(self, terms: int, envs: int, gamma: float) -> None:
         self.gamma = gamma
-        self.carried = np.zeros((envs, 3 + terms))  # each open episode's age, and its row so far
-        self.waiting = np.zeros((0, 2 + terms))
+        self.carried = np.zeros((envs, 3 + terms))  # each open episode's row so far
+        self.waiting = np.zeros((0, 3 + terms))
         self.episodes, self.weight = 0, 0.0
         self.products = np.zeros((1 + terms, 1 + terms))  # of the standardised score and sums
         self.noise, self.deviations = np.zeros(terms), np.zeros(terms)
         self.varied = np.zeros(terms, bool)  # in the last batch
+        self.constant = self.varied  # for a step, so that a sum only told the episode's length
 
     def update(self, values: np.ndarray, payment: np.ndarray, done: np.ndarray) -> bool:
         """Takes [T, N, K], [T, N] and [T, N], and returns whether the evidence has changed."""
@@ -38,13 +39,13 @@ class Evidence:
         paid = np.stack([np.ones_like(age), payment, payment * self.gamma ** (age - 1)], -1)
         sums = running_sums(np.concatenate([paid, values], -1), goes_on, self.carried)
         self.carried = sums[-1] * ~closes[-1, :, None]
-        self.waiting = np.concatenate([self.waiting, sums[closes][:, 1:]])
+        self.waiting = np.concatenate([self.waiting, sums[closes]])
         if len(self.waiting) < _BATCH:
             return False
         batch, self.waiting = self.waiting, self.waiting[:0]
-        return self._compare(batch)
+        return self._compare(batch[:, 0], batch[:, 1:])
 
-    def _compare(self, batch: np.ndarray) -> bool:
+    def _compare(self, lengths: np.ndarray, batch: np.ndarray) -> bool:
         deviations = batch.std(0)
         varied = deviations > 1e-6 * abs(batch).max(0)  # by more than rounding does
         if not varied[:2].any():
@@ -54,6 +55,7 @@ class Evidence:
         standard = np.delete(standard, 1 if varied[0] else 0, axis=1)
         count, self.varied = len(batch), varied[2:]
         freedom = count - 1
+        self.constant = abs(lengths @ standard[:, 1:]) > 0.999 * count * (lengths.std() or np.inf)
         # One coincidence of two rare events is a correlation of 1. Its fourth moment shows it up,
         # and is at most 3 for normal variables.
         fourth = np.square(standard[:, :1] * standard[:, 1:]).mean(0)

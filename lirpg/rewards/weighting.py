@@ -161,7 +161,10 @@ class Weighting:
 
     def _targets(self, factors: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, ...]:
         """What real returns call for, and the two ends of the room that the meta-gradient has."""
-        start, evidence, sound = self.start, self.evidence, self._soundness(factors)
+        start, evidence = self.start, self.evidence
+        # A bonus for staying alive pays least at first, when it is needed most.
+        harmful = np.sign(start) * evidence.significance < -SURE
+        sound = np.where(evidence.constant & ~harmful, 1.0, self._soundness(factors))
         goal = start.clip(*self.ranges(factors, predictors))
         lowered, raised = goal * start < start**2, goal * start > start**2
         goal = goal + lowered * sound * (start - goal)

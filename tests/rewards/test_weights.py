@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 import lirpg
 from lirpg.config import group_name
+from lirpg.config.rewards import TermSettings
 from lirpg.rewards.evidence import Evidence
+from lirpg.rewards.weighting import Weighting
 from tests.tools import assert_same_run, metrics, tiny
 
 HOME = "tests.rewards.games"
@@ -90,6 +92,17 @@ def test_a_constant_term_at_its_true_weight_is_not_fitted_away(game, names, play
     for summary in learned:
         assert summary["weights"][names[0]] > 0.9
         assert summary["final_return"] > frozen["final_return"] - 0.3
+
+
+def test_a_bonus_for_staying_alive_is_not_lowered_only_because_it_has_yet_to_pay():
+    """Episodes of random length, whose score is the sum of a second term."""
+    rng = np.random.default_rng(0)
+    terms = [TermSettings(learn=True), TermSettings(learn=True, weight=0.1)]
+    weighting, speed = Weighting(terms, np.array([1, 0.1]), 64, 0.99), rng.normal(size=(32, 64))
+    values = np.stack([np.ones_like(speed), speed], -1)
+    assert weighting.observe(values, speed, rng.random(speed.shape) < 0.1)
+    weighting.learn(np.array([-1, 1]), 0.4, 1.0, np.ones(2), np.ones(2, bool))
+    assert weighting.weights[0] == 1 and weighting.weights[1] > 0.2
 
 
 def test_a_weight_stays_while_its_term_is_0_or_tells_no_episode_from_another(play):

@@ -53,7 +53,7 @@ def one_run(start: str, methods: list[str]) -> Table:
         means = [with_t_interval(found[method], decimals) for method in methods]
         lead = gain(found.learned - found.frozen, decimals)
         rows.append([title, *means, lead, f"{moved(task, start)} of {len(found)}"])
-    header = ["Task", *map(str.title, methods), "Learned less frozen", "Runs that moved"]
+    header = ["Task", *map(str.title, methods), "Learned less frozen", "Ended elsewhere"]
     return Table(header, rows, range(1, len(header)))
 
 
