@@ -49,7 +49,7 @@ def test_the_tutorial_goes_from_its_files_to_a_figure(tmp_path, monkeypatch):
         elif language != "text":
             Path(text.partition("\n")[0].removeprefix("# ")).write_text(text)
     assert methods("report") == {"Learned", "Fixed", "No terms"}
-    assert Path("report/curves.png").exists() and Path("reward/weights.png").exists()
+    assert Path("report/curves.png").exists() and Path("reward/shares.png").exists()
     assert Path("tuned/index.html").exists()
 
 

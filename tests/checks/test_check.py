@@ -81,7 +81,9 @@ def test_each_kind_of_stuck_parameter_is_named_and_nothing_changes():
 def test_weights_that_wait_for_a_payment_are_explained():
     small = {"compile": False, "env.num_envs": 1, "ppo.rollout_steps": 8, "ppo.minibatch_size": 8}
     report = check(lirpg.load_config("terms/maze", small))
-    assert report.ok and "did not move" in str(report) and "until real returns" in str(report)
+    weights = [flow for flow in report.flow.parameters if flow.name.startswith("terms.")]
+    assert weights and all(flow.change is None for flow in weights)
+    assert report.ok and "until real returns" in str(report)
 
 
 def test_a_relu_on_its_kink_is_no_wrong_gradient():
