@@ -10,7 +10,8 @@ from lirpg.config.rewards import TermSettings
 Weights = dict[str, float]
 _ALIKE = 1.25  # weights within this factor of each other are not worth a run each
 _STEP = 3.0  # the typical factor by which a neighbour's weight differs
-_BOLD = 5.0  # the factor by which the weight with the steepest slope is moved
+_BOLD = 5.0  # the factor by which the weights with the steepest slopes are moved
+_MINOR = 0.1  # a part of the reward that is too small to decide the order or the size of a step
 _NEAR_ZERO = 0.03  # of a weight's scale: sizes below it count as the same
 
 
@@ -32,20 +33,24 @@ class Candidates:
         self.floor = _NEAR_ZERO * np.where(self.own, abs(self.own), np.where(largest, largest, 1))
         self.tried = [self.own]
 
-    def learned(self, slopes: np.ndarray) -> Iterator[Weights]:
-        """The last weights suit only the last policy, so the whole path's mean comes first.
+    def learned(self, slopes: np.ndarray, shares: np.ndarray) -> Iterator[Weights]:
+        """The last weights suit only the last policy, so the centre is the whole path's mean.
 
         A run declines most of what the meta-gradient asks for, which is `slopes`. Here a bad idea
-        costs only one run, so the second candidate grants all of it.
+        costs only one run, so one candidate grants all of it. The gradient finds the terms that
+        trade off, but is too short-sighted to know which should win, so the next does the opposite.
+        `shares` has the largest share of the reward that each term had.
         """
         paths = [path[self.names].to_numpy() for path in self.paths]
         whole = np.median([path.mean(0) for path in paths], 0)
         last = np.median([path[-1] for path in paths], 0)
-        bolder = self._log(whole) + np.log(_BOLD) * slopes / (abs(slopes).max() or 1)
-        further = 2 * self._log(whole) - self._log(self.own)
-        beyond = self._from_log(np.array([bolder, further]))
-        bolder, further = np.where(beyond * whole < 0, 0, beyond)
-        return self._new([whole, bolder, last, further, *(path[-1] for path in paths)])
+        steepest = abs(slopes[shares >= _MINOR * shares.max()]).max() or 1
+        step, centre = np.log(_BOLD) * np.clip(slopes / steepest, -1, 1), self._log(whole)
+        beyond = self._from_log(centre + np.array([step, -step, centre - self._log(self.own)]))
+        along, against, further = np.where(beyond * whole < 0, 0, beyond)
+        change = abs(whole - self.own) / np.max([abs(whole), abs(self.own), self.floor], 0)
+        first = [whole, along, against] if shares @ change > _MINOR else [along, against, whole]
+        return self._new([*first, last, further, *(path[-1] for path in paths)])
 
     def near(self, best: Weights) -> Iterator[Weights]:
         """Each weight moves with a chance of a half, since many moves at once mostly do harm."""

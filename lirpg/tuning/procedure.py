@@ -6,6 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from lirpg import streams
@@ -147,8 +148,13 @@ class _Tuning:
     def _search(self, learners: list[Trial], count: int, seed: int) -> list[tuple[Weights, float]]:
         """All on one seed, so that they differ by their weights alone."""
         candidates = Candidates(self.terms, self.paths, self.config.seed)
-        slopes = pd.concat([stages.logged(trial, "slope") for trial in learners]).mean()
-        learned = candidates.learned(slopes.reindex(self.terms).fillna(0).to_numpy())
+        slopes, shares = (
+            pd.concat([stages.logged(trial, name) for trial in learners]).reindex(
+                columns=self.terms
+            )
+            for name in ("slope", "share")
+        )
+        learned = candidates.learned(*np.nan_to_num([slopes.mean(), shares.max()]))
         search, best = list[tuple[Weights, float]](), self.own
         while len(search) < count:
             proposed = (self.own | each for each in chain(learned, candidates.near(best)))

@@ -46,10 +46,17 @@ def test_a_harmful_term_is_found_and_the_written_config_does_better(tuned, tmp_p
     assert "Use the new weights" in (tuned.path / "index.html").read_text()
 
 
-def test_the_search_tries_what_the_meta_gradient_asked_for_and_the_run_declined(tmp_path):
-    tuned = lirpg.tune(tiny(GUESS, TERMS, {"terms.wrong.weight": 0.5}), tmp_path, budget=6)
+def test_the_search_tries_what_the_meta_gradient_asked_for_and_then_the_opposite(tmp_path):
+    tuned = lirpg.tune(tiny(GUESS, TERMS, {"terms.wrong.weight": 0.5}), tmp_path, budget=7)
     assert tuned.terms["wrong"].lowest == 0.5
-    assert tuned.candidate["wrong"] / tuned.candidate["right"] < 0.1
+    along, against = (weights["wrong"] / weights["right"] for weights, _ in tuned.search)
+    assert along < 0.1 and against > 2.5 and tuned.candidate == tuned.search[0][0]
+
+
+def test_a_learning_run_can_be_inspected_for_the_weight_that_moved(tuned, tmp_path):
+    assert main(["inspect", str(tuned.path / "learn/learned-seed0"), f"--out={tmp_path}"]) == 0
+    wrong = pd.read_csv(tmp_path / "weights.csv").query("term == 'wrong'")["weight"]
+    assert wrong.iloc[0] == 3 > wrong.iloc[-1] and (tmp_path / "weights.png").exists()
 
 
 def test_a_term_harms_though_that_stops_showing_once_its_weight_has_fallen():
