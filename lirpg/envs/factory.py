@@ -15,7 +15,7 @@ from lirpg.config.schema import Env
 from lirpg.envs import suites
 from lirpg.envs.adapter import Adapter
 from lirpg.envs.carried import Carried
-from lirpg.envs.gathering import Wanted, gather
+from lirpg.envs.gathering import Wanted, gather, release
 from lirpg.envs.guards import closed_after, guarded_reset
 from lirpg.envs.info import RewardFromInfo
 from lirpg.envs.layers import layers
@@ -47,6 +47,7 @@ def seed_limit(settings: Env) -> int:
             with suppress(RunError):  # if it fails with both, the real copy explains why
                 guarded_reset(env, settings.id, limit - 1)
                 _SEED_LIMITS[key] = limit
+            release(layers(env))
             with suppress(Exception, SystemExit):
                 env.close()
         if key in _SEED_LIMITS:

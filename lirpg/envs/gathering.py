@@ -50,13 +50,20 @@ def gather(chain: Sequence[gym.Env], wanted: Wanted) -> None:
     Each layer's `step` is replaced on the instance, and no wrapper is put between them, since a
     user's wrapper may read the attributes of the one beneath it.
     """
-    for layer in chain:  # an environment may be handed to us twice
-        if isinstance(watch := getattr(layer.step, "__self__", None), _Watch):
-            vars(layer)["step"] = watch.inner
+    release(chain)  # an environment may be handed to us twice
     watched = [layer for layer in chain[1:] if type(layer).step not in _ONE_FOR_ONE]
     beneath: _Watch | None = None
     for layer in [chain[0], *watched] if watched else ():
         vars(layer)["step"] = (beneath := _Watch(layer, beneath, wanted)).step
+
+
+def release(chain: Sequence[gym.Env]) -> None:
+    """A watched layer refers to itself, so its memory would wait for the garbage collector."""
+    for layer in chain:
+        if isinstance(watch := getattr(getattr(layer, "step", None), "__self__", None), _Watch):
+            del vars(layer)["step"]
+            if getattr(layer, "step", None) != watch.inner:  # the user's own replacement
+                vars(layer)["step"] = watch.inner
 
 
 class _Watch:

@@ -8,7 +8,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from lirpg.envs.gathering import release
 from lirpg.envs.info import scalar
+from lirpg.envs.layers import layers
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError, describe, notify
 
@@ -51,6 +53,7 @@ def guarded_step(env: gym.Env, name: str, action: Any) -> tuple[Any, float, bool
 
 def guarded_close(env: gym.Env, name: str) -> None:
     """The work is done by now, so a failure here is worth a word and no more."""
+    release(layers(env))
     try:
         env.close()
     except (Exception, SystemExit) as error:

@@ -14,6 +14,7 @@ from lirpg.compilation import Example, Scan
 from lirpg.config import Config
 from lirpg.envs.collector import BatchCollector, Collected
 from lirpg.envs.factory import make
+from lirpg.envs.guards import closed_after
 from lirpg.envs.info import refuse_non_finite
 from lirpg.envs.rollout import tensor
 from lirpg.envs.spaces import Spaces
@@ -42,7 +43,7 @@ def tensor_task(config: Config, spaces: Spaces) -> tuple[Task, int] | None:
     if wrapped or settings.subprocess or spaces.bytes or not plain:
         return None
     limits: list[int] = []
-    with make(settings.model_copy(update={"reward_from": None})) as env:
+    with closed_after(make(settings.model_copy(update={"reward_from": None})), settings.id) as env:
         while isinstance(env, TimeLimit | OrderEnforcing):  # all that `gym.make` itself adds
             limits += [env._max_episode_steps] if isinstance(env, TimeLimit) else []
             env = env.env

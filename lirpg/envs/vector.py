@@ -32,3 +32,8 @@ class InProcess(SyncVectorEnv):
             if news:
                 info = self._add_info(info, news, i)
         return obs, reward, terminated, truncated, info
+
+    def close_extras(self, **kwargs: Any) -> None:
+        """A run's other parts wait long for the garbage collector, and a copy may hold 100 MB."""
+        super().close_extras(**kwargs)
+        self.envs, self.env_fns = [], []
