@@ -52,7 +52,7 @@ METHODS = {
     "tpe": lambda task, start: searched(
         task, start, optuna.samplers.TPESampler(n_startup_trials=4, seed=0), [4, 4, 4]
     ),
-    "random": lambda task, start: searched(task, start, optuna.samplers.RandomSampler(1), [20, 20]),
+    "random": lambda task, start: searched(task, start, optuna.samplers.RandomSampler(1), [8] * 5),
 }
 
 
