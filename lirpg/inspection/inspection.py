@@ -13,8 +13,8 @@ from lirpg.inspection import inspection_figures as figures
 from lirpg.inspection import probes
 from lirpg.inspection.features import Feature, named_features
 from lirpg.reports.drawing import Look, Plot
-from lirpg.reports.logs import Series
 from lirpg.reports.tables import Cell, Table
+from lirpg.runs.series import Series
 
 if TYPE_CHECKING:
     from lirpg.agent import Agent

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from lirpg.inspection.features import Feature
 from lirpg.inspection.probes import SATURATED, HeatMap, Snapshot, Transitions
 from lirpg.reports.drawing import COLOURS, Look, label, steps_axis
-from lirpg.reports.logs import Series
+from lirpg.runs.series import Series
 
 MOST_BARS = 30
 _EPISODE_COLOURS = dict(zip(("learned", "hidden", "paid"), COLOURS, strict=False))

@@ -13,12 +13,12 @@ from lirpg.reports import page, panels, terms
 from lirpg.reports.conditions import complete
 from lirpg.reports.drawing import Look, plot_files
 from lirpg.reports.family import family, term_names
-from lirpg.reports.logs import Series, read_metrics
 from lirpg.reports.output import INDEX
 from lirpg.reports.records import TERM_METRICS, UNREADABLE, Curve, make_record, thin
 from lirpg.reports.tables import Table
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.identity import damage
+from lirpg.runs.series import Series, read_metrics
 
 _OF_REWARD = "reward/(?:mean|saturation|hidden_correlation)"
 _MOST_POINTS = 1000

@@ -12,9 +12,9 @@ from lirpg.errors import UsageError, describe, notify
 from lirpg.reports.conditions import complete
 from lirpg.reports.discovery import find_runs
 from lirpg.reports.grouping import group_runs
-from lirpg.reports.logs import whole_lines
 from lirpg.reports.naming import name_groups
 from lirpg.reports.records import UNREADABLE, Record
+from lirpg.runs.series import whole_lines
 
 
 def load_runs(*paths: str | os.PathLike[str]) -> pd.DataFrame:

@@ -20,9 +20,9 @@ from pydantic import (
 
 from lirpg.config import flatten, read_yaml
 from lirpg.errors import UsageError, describe
-from lirpg.reports.logs import Series, read_episodes, read_metrics
 from lirpg.runs.folder import FORMAT_VERSION, RunFolder
 from lirpg.runs.identity import damage
+from lirpg.runs.series import Series, read_episodes, read_metrics
 
 CURVE_POINTS = 100
 WINDOW = 100  # episodes, as in final_return, so that a curve ends at the score in the table

@@ -109,11 +109,12 @@ class _Tuning:
         notify(f"stage 1 of 3: learning the weights (runs: {budget.learning})")
         seeds = range(first, first + budget.learning)
         learners = self._train("learn", [("learned", self.learning(seed)) for seed in seeds])
-        self.paths = [stages.logged(trial, "weight") for trial in learners]
-        terms = self._findings(learners)
+        logged = pd.concat(dict(enumerate(map(stages.metrics, learners))))  # by run and step
+        self.paths = [path.droplevel(0) for _, path in self._of(logged, "weight").groupby(level=0)]
+        terms = self._findings(logged)
 
         notify(f"stage 2 of 3: trying candidates with fixed weights (runs: {budget.search})")
-        search = self._search(learners, budget.search, seeds.stop)
+        search = self._search(logged, budget.search, seeds.stop)
         best = max(search, key=lambda tried: tried[1])[0]
 
         notify(f"stage 3 of 3: testing the best beside your own weights (runs: {2 * budget.seeds})")
@@ -134,27 +135,23 @@ class _Tuning:
         self.steps += sum(trial.summary()["steps"] for trial in trials)
         return trials
 
-    def _findings(self, learners: list[Trial]) -> dict[str, Finding]:
-        tables = [
-            pd.concat([stages.logged(trial, name) for trial in learners], keys=range(len(learners)))
-            for name in ("weight", "correlation", "correlation_error")
-        ]
-        tables = [table.reindex(columns=list(self.terms)) for table in tables]
+    def _of(self, logged: pd.DataFrame, quantity: str) -> pd.DataFrame:
+        """The metrics terms/NAME/`quantity`, with a column for each name that is tuned."""
+        names = {f"terms/{name}/{quantity}": name for name in self.terms}
+        return logged.reindex(columns=list(names)).rename(columns=names).astype(float)
+
+    def _findings(self, logged: pd.DataFrame) -> dict[str, Finding]:
+        tables = [self._of(logged, name) for name in ("weight", "correlation", "correlation_error")]
         return {
             name: finding(self.own[name], *(table[name].unstack(0) for table in tables))
             for name in self.terms
         }
 
-    def _search(self, learners: list[Trial], count: int, seed: int) -> list[tuple[Weights, float]]:
+    def _search(self, logged: pd.DataFrame, count: int, seed: int) -> list[tuple[Weights, float]]:
         """All on one seed, so that they differ by their weights alone."""
         candidates = Candidates(self.terms, self.paths, self.config.seed)
-        slopes, shares = (
-            pd.concat([stages.logged(trial, name) for trial in learners]).reindex(
-                columns=self.terms
-            )
-            for name in ("slope", "share")
-        )
-        learned = candidates.learned(*np.nan_to_num([slopes.mean(), shares.max()]))
+        slopes, shares = self._of(logged, "slope").mean(), self._of(logged, "share").max()
+        learned = candidates.learned(*np.nan_to_num([slopes, shares]))
         search, best = list[tuple[Weights, float]](), self.own
         while len(search) < count:
             proposed = (self.own | each for each in chain(learned, candidates.near(best)))

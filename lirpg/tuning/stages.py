@@ -88,8 +88,7 @@ def breaches(trials: Sequence[Trial]) -> list[str]:
     return sorted(found, key=len)[len(found) // 2]
 
 
-def logged(trial: Trial, quantity: str) -> pd.DataFrame:
-    """The metrics terms/NAME/`quantity`, with a column for each name and a row for each step."""
-    metrics = pd.read_json(RunFolder(trial.path).metrics, lines=True, precise_float=True)
-    own = metrics.groupby("step").last().filter(regex=f"^terms/.*/{quantity}$")
-    return own.rename(columns=lambda name: name.split("/")[1]).astype(float)
+def metrics(trial: Trial) -> pd.DataFrame:
+    """A row for each step."""
+    rows = pd.read_json(RunFolder(trial.path).metrics, lines=True, precise_float=True)
+    return rows.groupby("step").last()
