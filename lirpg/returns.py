@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+_WIDE = 256  # numbers for each step, from which a plain loop over time is the faster way
+
 
 def same_shape(*tensors: Tensor) -> None:
     """Refuse to let [B, 1] meet [B], which would broadcast to [B, B] without a word."""
@@ -29,13 +31,18 @@ def discounted_sum(values: Tensor, decay: Tensor) -> Tensor:
 
 
 def running_sums(values: np.ndarray, decay: np.ndarray, carried: np.ndarray) -> np.ndarray:
-    """S[t] = values[t] + decay[t − 1] · S[t − 1], with `carried` added to S[0]."""
-    sums, decay, span = values.copy("K"), decay[:-1], 1
-    sums[0] += carried
+    """S[t] = values[t] + decay[t − 1] · S[t − 1], with `carried` added to S[0], for [..., T, N]."""
+    result = values.astype(float)
+    result[..., 0, :] += carried
+    sums, decay, span = result.swapaxes(0, -2), decay.swapaxes(0, -2)[:-1], 1
+    if sums[0].size >= _WIDE:
+        for t, factor in enumerate(decay):
+            sums[t + 1] += factor * sums[t]
+        return result
     while span < len(sums):
         sums[span:] += decay * sums[:-span]
         decay, span = decay[span:] * decay[:-span], 2 * span
-    return sums
+    return result
 
 
 def gae(

@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 import lirpg
+from lirpg.engine.building import open_envs
+from lirpg.engine.iteration import iteration
 from lirpg.runs import checkpoint
-from lirpg.training.launch import collector_for, learner_for
+from lirpg.training.preparing import state_for
 
 TINY = {
     "total_steps": 160,
@@ -47,13 +49,13 @@ def flags(*layers):
 
 
 def trained(config, updates, steps=None):
-    """A learner after `updates` rollouts, and the next rollout, of `steps` steps."""
-    learner = learner_for(config)
-    with closing(collector_for(learner)) as collector:
-        collector.start()
+    """The state after `updates` iterations, and the next rollout, of `steps` steps."""
+    state = state_for(config)
+    with closing(open_envs(state)) as collector:
+        state.start(0)
         for _ in range(updates):
-            learner.learn(collector.collect(learner.explore, learner.rollout_steps).rollout)
-        return learner, collector.collect(learner.explore, steps or learner.rollout_steps).rollout
+            iteration(state)
+        return state, collector.collect(state.learner, steps or state.learner.rollout_steps).rollout
 
 
 def metrics(path):
@@ -80,7 +82,7 @@ def assert_same_run(one, other):
     assert (one / "episodes.csv").read_text() == (other / "episodes.csv").read_text()
     assert metrics(one) == metrics(other)
     first, second = (checkpoint.read(path / "checkpoint.pt") for path in (one, other))
-    for part in ("learner", "collector", "averages"):
+    for part in ("learner", "collector", "scores", "averages"):
         assert comparable(first[part]) == comparable(second[part]), part
 
 

@@ -16,25 +16,26 @@ from lirpg.agent import video as videos
 from lirpg.agent.borrowing import lent_terms
 from lirpg.config.references import no_imports_from
 from lirpg.config.rewards import EXTRINSIC, INTRINSIC
+from lirpg.engine import new_lives
+from lirpg.engine.building import build
+from lirpg.engine.iteration import TrainState
 from lirpg.envs import simulators
+from lirpg.envs.accounts import Accounts
 from lirpg.envs.carried import Carried
-from lirpg.envs.collector import carried_in
-from lirpg.envs.delay import Delay
+from lirpg.envs.copies import carried_in
 from lirpg.envs.factory import new_copy, seed_limit
 from lirpg.envs.guards import closed_after
 from lirpg.envs.info import at_episode_end, success
-from lirpg.envs.normalizers import Normalizer
+from lirpg.envs.normalizers import Normalizer, OwnNormalizer
 from lirpg.envs.simulators.base import Steps
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe
 from lirpg.lifetimes.cohort import Life
-from lirpg.lifetimes.trainer import LifetimeTrainer
+from lirpg.members import Members
 from lirpg.rewards.component import Component
 from lirpg.runs import checkpoint
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import open_run
-from lirpg.trainers.base import Trainer
-from lirpg.trainers.building import build
 
 MAX_LIVES = 100_000
 
@@ -48,31 +49,59 @@ class Episode(NamedTuple):
 
 
 class Agent:
-    def __init__(self, learner: Trainer, folder: RunFolder, collected: Any = None) -> None:
+    def __init__(
+        self, state: TrainState, member: int, folder: RunFolder, collected: Any = None
+    ) -> None:
         """`collected` is the state of a stored run's collector."""
-        self._collected = collected
-        self._learner, self._folder, self._spaces = learner, folder, learner.spaces
-        self.config = learner.config
-        self.observation_space = learner.spaces.observation_space
-        self.action_space = learner.spaces.action_space
+        self._state, self._member, self._folder = state, member, folder
+        self._collected, self._spaces = collected, state.spaces
+        self.config = state.members.configs[member]
+        self.observation_space = state.spaces.observation_space
+        self.action_space = state.spaces.action_space
+
+    def _detach(self) -> None:
+        """Its population goes on without it, so from now on it is read from its folder."""
+        vars(self).pop("_state", None)
+        self._member = 0
+
+    @cached_property
+    def _state(self) -> TrainState:
+        stored = load(self._folder.path)
+        self._collected = stored._collected
+        return stored._state
+
+    @property
+    def _parts(self) -> dict[str, Component]:
+        return self._state.reward.own[self._member]
 
     @property
     def networks(self) -> dict[str, nn.Module]:
         """The learner's modules, holding their present weights. They are for reading."""
-        return {name: model.synced() for name, model in self._learner.learner.models.items()}
+        models = self._state.learner.models
+        return {name: model.synced(self._member) for name, model in models.items()}
 
     @property
     def terms(self) -> dict[str, nn.Module]:
         """Each term's module, by name, likewise."""
-        parts = self._learner.reward.components
-        parts[EXTRINSIC].sync()
-        return {name: part.term._stored() for name, part in parts.items() if name != EXTRINSIC}
+        self._parts[EXTRINSIC].sync()
+        return {
+            name: part.term._stored() for name, part in self._parts.items() if name != EXTRINSIC
+        }
 
     @property
     def weights(self) -> dict[str, float]:
         """The present weight of each term, by name."""
-        reward = self._learner.reward
-        return dict(zip(reward.components, reward.weights.tolist(), strict=True))
+        return dict(
+            zip(self._parts, self._state.reward.weights[self._member].tolist(), strict=True)
+        )
+
+    def _acting(self, rng: np.random.Generator | None) -> playing.Act:
+        if self.config.lifetime.episodes:
+            raise UsageError(
+                "a run over lifetimes keeps a reward, and no agent outlives its life. To train one "
+                "on that reward, set intrinsic.load_from, or use lirpg.RewardWrapper."
+            )
+        return partial(self._state.learner.act, rng=rng, member=self._member)
 
     def _encode(self, obs: Any, acting: bool = False) -> tuple[np.ndarray, bool]:
         spaces = self._spaces
@@ -96,7 +125,7 @@ class Agent:
         With `network.policy_keys`, the observation needs only those keys.
         """
         obs, single = self._encode(observation, acting=True)
-        chosen = self._learner.act(obs, None if deterministic else self._rng)
+        chosen = self._acting(None if deterministic else self._rng)(obs)
         action = self._spaces.decode_actions(chosen)
         return action[0] if single else action, state
 
@@ -109,9 +138,9 @@ class Agent:
         return self._score(self._intrinsic(), obs, action, next_obs)
 
     def _intrinsic(self) -> Component:
-        if self._learner.intrinsic is None:
+        if INTRINSIC not in self._parts:
             raise UsageError(f"{self._folder.path} has no intrinsic reward: its kind is none.")
-        return self._learner.intrinsic
+        return self._parts[INTRINSIC]
 
     def _score(self, intrinsic: Component, obs: Any, action: Any, next_obs: Any = None) -> Any:
         seen, single = self._transition(obs, action, next_obs)
@@ -133,7 +162,7 @@ class Agent:
         """(step, a function like `intrinsic_reward`) for each snapshot taken in training."""
         present, history = self._intrinsic().export(), []
         for step, path in self._folder.snapshots().items():
-            unused = Normalizer((), enabled=False)
+            unused = OwnNormalizer(Normalizer(1, (), enabled=False))
             with no_imports_from(self._folder.path):
                 earlier = Component(
                     INTRINSIC, self.config, self._spaces, unused, present | checkpoint.read(path)
@@ -147,12 +176,11 @@ class Agent:
 
     def _trained_on(self, count: int) -> list[dict[str, Any]]:
         """What the first copies in training carry. Those that carry nothing are all alike."""
-        collected = self._collected
-        if collected is None and "collector" in vars(self._learner):
-            collected = self._learner.collector.state_dict()
-        if collected is None or self.config.lifetime.episodes:
+        if self.config.lifetime.episodes:
             return [{}]
-        return [like for like in carried_in(collected, self.config.seed, count) if like] or [{}]
+        live = hasattr(self._state, "collector")
+        collected = self._state.collector.state_dict(self._member) if live else self._collected
+        return [like for like in carried_in(collected, count) if like] or [{}]
 
     def _copy(self, like: dict[str, Any], **extra: Any) -> Carried:
         with no_imports_from(self._folder.path):
@@ -162,7 +190,7 @@ class Agent:
         copy.load_state_dict(like, beside=True)
         if names := copy.differences(like, beside=True):
             playing.tell_once(
-                self._learner,
+                self._state.learner,
                 f"evaluation plays a new copy of {self.config.env.id}, whose {', '.join(names)} "
                 "is not as in training. To play the same task, draw it in reset(), from np_random",
             )
@@ -172,7 +200,7 @@ class Agent:
             seeding.seed_globals(seed)
             with no_imports_from(self._folder.path):
                 made = simulators.simulator(self.config)
-            return playing.play_batch(made, self._learner, count, seed, rng)
+            return playing.play_batch(made, self._state.learner, count, seed, self._acting(rng))
 
     def play(self, seed: int = 0, deterministic: bool = True) -> Episode:
         """One whole episode, step by step."""
@@ -183,10 +211,14 @@ class Agent:
             copy = self._copy(like := self._trained_on(1)[0])
             with closed_after(copy.env):
                 self._give_task(copy, like)
-                steps = list(playing.play(copy, self._learner, seed, rng, keep=True))
+                steps = list(
+                    playing.play(copy, self._state.learner, seed, self._acting(rng), keep=True)
+                )
         obs, action, next_obs, hidden, _ = zip(*steps, strict=True)
-        delay = Delay(self.config.env.reward_delay)
-        paid = [delay(r, t == len(hidden)) or 0.0 for t, r in enumerate(hidden, start=1)]
+        rewards, last = np.array(hidden), np.arange(len(hidden)) == len(hidden) - 1
+        paid, _ = Accounts(Members([self.config]), 1).delayed(
+            *(x[None, :, None] for x in (rewards, last))
+        )
 
         def batch(space: gym.Space, items: Any) -> Any:
             items = [playing.conform(space, item) for item in items]
@@ -194,21 +226,21 @@ class Agent:
             return concatenate(space, items, out)
 
         seen, then = (batch(self.observation_space, items) for items in (obs, next_obs))
-        return Episode(seen, np.stack(action), then, np.array(hidden), np.array(paid))
+        return Episode(seen, np.stack(action), then, rewards, paid.ravel())
 
     def lifetimes(self, count: int = 100) -> np.ndarray:
         """[count, episodes]: the return of each episode of new agents, each on a new task."""
         return np.array([life.returns for life in self._lives(count)])
 
     def _lives(self, count: int, video: Any = None) -> list[Life]:
-        if not isinstance(self._learner, LifetimeTrainer):
+        if not self.config.lifetime.episodes:
             raise UsageError(f"{self._folder.path} has one agent: lifetime.episodes was not set.")
         if video:
             raise UsageError("a run over lifetimes has no video. `lirpg inspect` animates a life.")
         if not 1 <= count <= MAX_LIVES:
             raise UsageError(f"the number of lives must be from 1 to {MAX_LIVES:,}, not {count:,}.")
         with no_imports_from(self._folder.path):
-            return self._learner.score(count)
+            return new_lives.score(self._state, count)
 
     def evaluate(
         self, episodes: int = 10, video: str | os.PathLike[str] | None = None
@@ -229,7 +261,7 @@ class Agent:
         if self.config.env.vector_factory:
             if video:
                 raise UsageError("a batched simulator has no video here. Use its own recorder.")
-            seed = seeding.integer(self.config.seed, "eval", self._learner.steps)
+            seed = seeding.integer(self.config.seed, "eval", self._state.members.steps)
             played = self._simulated(episodes, seed, None)
             return [playing.outcome(steps, self.config.env.log) for steps in played]
         copies, results = self._trained_on(episodes), {}
@@ -243,10 +275,10 @@ class Agent:
         return [results[episode] for episode in range(episodes)]
 
     def _outcome(self, copy: Carried, episode: int, film: Callable[[], None]) -> dict[str, float]:
-        seeding.seed_globals(self.config.seed, self._learner.steps, episode)
-        seed = seeding.integer(self.config.seed, "eval", self._learner.steps, episode)
+        seeding.seed_globals(self.config.seed, self._state.members.steps, episode)
+        seed = seeding.integer(self.config.seed, "eval", self._state.members.steps, episode)
         total, length, succeeded = 0.0, 0, None
-        for *_, reward, info in playing.play(copy, self._learner, seed, rng=None):
+        for *_, reward, info in playing.play(copy, self._state.learner, seed, self._acting(None)):
             total, length, succeeded = total + reward, length + 1, success(info, succeeded)
             if episode == 0:
                 film()
@@ -260,7 +292,8 @@ def load(run: str | os.PathLike[str]) -> Agent:
     config, saved = open_run(folder)
     config.device = "cpu"
     with no_imports_from(folder.path):
-        learner = build(config, Spaces.from_state_dict(saved["spaces"]), lent_terms(config, saved))
+        spaces, lent = Spaces.from_state_dict(saved["spaces"]), lent_terms(config, saved)
+        state = build(Members([config]), spaces, [lent])
     with checkpoint.fitting(folder):
-        learner.load_weights(saved["learner"])
-    return Agent(learner, folder, saved["collector"])
+        state.load_weights(0, saved["learner"])
+    return Agent(state, 0, folder, saved["collector"])

@@ -1,7 +1,7 @@
 """Whole episodes, apart from training."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,21 +9,22 @@ from weakref import WeakKeyDictionary
 import gymnasium as gym
 import numpy as np
 
-from lirpg.compilation.trees import mapped
 from lirpg.envs.carried import Carried
 from lirpg.envs.guards import guarded_encode, guarded_step
 from lirpg.envs.info import SUCCESS_KEYS, at_episode_end
 from lirpg.envs.simulators.base import Simulator, Steps, stacked
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, notify
-from lirpg.trainers.base import Trainer
+from lirpg.learners.base import Learner
+from lirpg.trees import mapped
 
 # A policy with no noise can loop for ever in an environment with no time limit.
 MAX_STEPS = 30_000
-_told: WeakKeyDictionary[Trainer, set[str]] = WeakKeyDictionary()
+Act = Callable[[np.ndarray], np.ndarray]  # for a batch of encoded observations
+_told: WeakKeyDictionary[Learner, set[str]] = WeakKeyDictionary()
 
 
-def tell_once(learner: Trainer, message: str) -> None:
+def tell_once(learner: Learner, message: str) -> None:
     if message not in (told := _told.setdefault(learner, set())):
         told.add(message)
         notify(message)
@@ -31,9 +32,9 @@ def tell_once(learner: Trainer, message: str) -> None:
 
 def play(
     carried: Carried,
-    learner: Trainer,
+    learner: Learner,
     seed: int,
-    rng: np.random.Generator | None,
+    act: Act,
     keep: bool = False,
 ) -> Iterator[tuple[Any, Any, Any, float, Any]]:
     """(obs, action, next_obs, reward, info) for each step. With `keep`, observations are copies."""
@@ -42,7 +43,7 @@ def play(
     limit = env.spec.max_episode_steps if env.spec else None
     for _ in range(limit or MAX_STEPS):
         obs = copy.deepcopy(obs) if keep else obs
-        action = spaces.decode_actions(learner.act(guarded_encode(spaces, name, obs)[None], rng))[0]
+        action = spaces.decode_actions(act(guarded_encode(spaces, name, obs)[None]))[0]
         given = action.item() if isinstance(action, np.integer) else action.copy()
         next_obs, reward, terminated, truncated, info = guarded_step(env, name, given)
         yield obs, action, copy.deepcopy(next_obs) if keep else next_obs, reward, info
@@ -57,7 +58,7 @@ def play(
 
 
 def play_batch(
-    simulator: Simulator, learner: Trainer, count: int, seed: int, rng: np.random.Generator | None
+    simulator: Simulator, learner: Learner, count: int, seed: int, act: Act
 ) -> list[Steps]:
     """The first episodes of the first copies, since those that end first are no fair sample."""
     name, copies = learner.config.env.id, min(count, simulator.count)
@@ -70,7 +71,7 @@ def play_batch(
     partial = ~simulator.fresh[:copies].cpu().numpy()
     taken, left = list[Steps](), wanted + partial
     while (left > 0).any() and len(taken) < MAX_STEPS * (wanted[0] + partial.any()):
-        step = simulator.step(learner.act(simulator.obs.cpu().numpy(), rng))
+        step = simulator.step(act(simulator.obs.cpu().numpy()))
         taken.append(mapped(lambda x: x[:copies].to("cpu", copy=True), step))
         left -= taken[-1].over.numpy()
     if (left > 0).any():

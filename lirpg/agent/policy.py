@@ -29,8 +29,8 @@ class Policy(nn.Module):
         self.keys, self.shape = list(parts), tuple(map(int, view.space.shape or ()))
         self.features = nn.ModuleList(map(Features, parts.values()))
         self.normalize: nn.Module = nn.Identity()
-        if numbers := agent._learner.normalizer.numbers:
-            mean, scale = (view(torch.from_numpy(x)[None])[0].numpy() for x in numbers)
+        if numbers := agent._state.learner.normalizer.numbers:
+            mean, scale = (view(torch.from_numpy(x))[0].numpy() for x in numbers)
             self.normalize = _Normalize(mean=mean, scale=scale)
         self.network = copy.deepcopy(networks["agent" if "agent" in networks else "actor"])
         self.network.view = View(view.space, "policy")  # type: ignore[assignment]

@@ -7,12 +7,12 @@ from typing import Any
 from gymnasium.spaces import Box
 
 from lirpg.config import Config
+from lirpg.engine.iteration import TrainState
 from lirpg.envs.spaces import Spaces
 from lirpg.envs.tensor_spaces import leaves
 from lirpg.errors import UsageError
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import open_run
-from lirpg.trainers.base import Trainer
 
 # The keys that give a network's weights their meaning. Those of `ddpg` are also TD3's.
 _OF_NETWORKS = {
@@ -23,16 +23,16 @@ _OF_NETWORKS = {
 }
 
 
-def start_from(trainer: Trainer, run: str) -> None:
+def start_from(state: TrainState, member: int, run: str) -> None:
     try:
         folder = RunFolder.existing(run)
         theirs, saved = open_run(folder)
     except UsageError as error:
         raise UsageError(f"init_from: {error}") from None
-    for difference in _differences(trainer, theirs, saved):
+    for difference in _differences(state, theirs, saved):
         raise UsageError(f"init_from: {folder.path} {difference}.")
     try:
-        trainer.start_from(saved["learner"], saved["collector"]["returns"])
+        state.start_from(member, saved)
     except RuntimeError as error:
         raise UsageError(
             f"init_from: the networks of {folder.path} do not fit this run's "
@@ -41,8 +41,8 @@ def start_from(trainer: Trainer, run: str) -> None:
         ) from error
 
 
-def _differences(trainer: Trainer, theirs: Config, saved: dict[str, Any]) -> Iterator[str]:
-    config, ours, before = trainer.config, trainer.spaces, Spaces.from_state_dict(saved["spaces"])
+def _differences(state: TrainState, theirs: Config, saved: dict[str, Any]) -> Iterator[str]:
+    config, ours, before = state.config, state.spaces, Spaces.from_state_dict(saved["spaces"])
     if theirs.lifetime.episodes:
         yield "is over lifetimes, and has no one policy. For its reward, use intrinsic.load_from"
     if theirs.algo != config.algo and (theirs.off_policy or config.off_policy):
@@ -64,7 +64,7 @@ def _differences(trainer: Trainer, theirs: Config, saved: dict[str, Any]) -> Ite
     if config.env.normalize_obs != "auto":
         pairs["env.normalize_obs"] = (
             saved["learner"]["normalizer"]["enabled"],
-            trainer.normalizer.enabled,
+            state.learner.normalizer.any,
         )
     for key, (then, now) in pairs.items():
         if then != now:

@@ -39,12 +39,11 @@ class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         )
         gym.Wrapper.__init__(self, env)
         self._agent, self._weights = load(run), (weight, extrinsic_weight)
-        self._reward = self._agent._learner.reward
+        self._reward = self._agent._state.reward
         self._parts = [p for name, p in self._reward.components.items() if name != EXTRINSIC]
         if self._agent.config.terms:
             # In the environment's units, and in the proportions that the run's learner saw.
-            weights = self._reward.weights
-            factors = self._reward.factors(weights)
+            (weights,), (factors,) = self._reward.weights, self._reward.factors
             self._sizes = list(zip(weights[1:], factors[1:] / factors[0], strict=True))
         else:
             self._sizes = [(1.0, self._agent._intrinsic().scale)]
@@ -60,7 +59,7 @@ class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             update={"id": f"this {type(env.unwrapped).__name__}", "num_envs": 1}
         )
         self._seen, self._awaited = Seen(readers), Awaited(this, readers, math.inf)
-        self._steady = readers.keys() - self._agent._collected.get("gaps", readers)
+        self._steady = self._agent._collected["steady"]
         self._steps = self._episodes = 0
         self._forget()
 
@@ -101,7 +100,9 @@ class RewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     @torch.no_grad()
     def _score(self, step: Rollout) -> float:
-        step, total = self._reward.annotated(step), 0.0
+        memories = ((part.name, part.memory) for part in self._parts if part.memory is not None)
+        remembered = {f"memory/{name}": memory.numpy()[None] for name, memory in memories}
+        step, total = step._replace(info={**step.info, **remembered}), 0.0
         for part, (weight, factor) in zip(self._parts, self._sizes, strict=True):
             value, part.memory = part.score(step)
             if part.gate:

@@ -10,45 +10,46 @@ from torch import Tensor
 
 from lirpg.checks.finite_differences import float64, meta_gradient_error
 from lirpg.checks.gradient_flow import CutFinder, Flow, GradientReport
-from lirpg.checks.lifetimes import check_lifetimes
 from lirpg.checks.report import Report, compare_compiled
 from lirpg.checks.taps import Tap, keep_largest, label
 from lirpg.compilation import CannotCompile, Example
 from lirpg.config import Config
 from lirpg.config.learners import OffPolicySettings
+from lirpg.engine.building import blank_rollout, examples, open_envs, rehearse, tell_what_is_idle
+from lirpg.engine.iteration import TrainState, iteration, learn
 from lirpg.envs.rollout import Rollout
-from lirpg.lifetimes.trainer import LifetimeTrainer
+from lirpg.learners.lives import Lives
 from lirpg.meta.functional import trainable
 from lirpg.rewards.component import evaluate
 from lirpg.rewards.weighted import GradientCut
-from lirpg.trainers.base import MetaTrainer, Trainer
-from lirpg.trainers.building import blank_rollout, rehearse
-from lirpg.training.launch import collector_for, isolated, learner_for
+from lirpg.training import own_code
+from lirpg.training.launch import isolated
+from lirpg.training.preparing import state_for
 
 
 def check(config: Config) -> Report:
     with isolated(config):
         with float64():
-            learner = learner_for(_brief(config))
+            tell_what_is_idle(spare := state_for(_brief(config)))
             try:
-                rehearse(learner)
+                rehearse(spare)
             except GradientCut as cut:
-                return _cut_term(learner, cut)
-            report = (
-                check_lifetimes(learner) if isinstance(learner, LifetimeTrainer) else _run(learner)
-            )
+                return _cut_term(spare, cut)
+            report = _run(state_for(_brief(config)))
         compare_compiled(config, report, lambda: _examples(config))
     return report
 
 
-def _run(learner: Trainer) -> Report:
-    rollout, error = _warm_up(learner), None
-    if isinstance(learner, MetaTrainer):
-        error = meta_gradient_error(learner, learner.reward.observe(rollout))
-    report = Report(_watch(learner, rollout))
+def _run(state: TrainState) -> Report:
+    rollout, error = _warm_up(state), None
+    if "eta" in state.models:
+        error = meta_gradient_error(state, state.reward.observe(rollout))
+    report = Report(_watch(state, rollout))
     if error is not None:
         report.add_meta(error)
-    if learner.reward.waiting:
+    elif state.config.lifetime.episodes:
+        report.notes.append("No part of the reward learns, so there is no meta-gradient.")
+    if state.meta.waiting(0):
         report.notes.append(
             "Learned weights stay still until real returns show that the objective depends on a "
             "term, and in these few steps they have not."
@@ -69,57 +70,59 @@ def _brief(config: Config) -> Config:
     return config
 
 
-def _warm_up(learner: Trainer) -> Rollout:
-    """Train on one real rollout, so that no moment is cold, and return a second."""
-    with closing(collector_for(learner)) as collector:
-        collector.start()
-        learner.learn(collector.collect(learner.explore, learner.rollout_steps).rollout)
-        steps = 64 if learner.config.off_policy else learner.rollout_steps
-        return collector.collect(learner.explore, steps).rollout
+def _warm_up(state: TrainState) -> Rollout:
+    """Train on real rollouts, so that no moment or memory is cold, and return another."""
+    learner = state.learner
+    with closing(open_envs(state)) as collector:
+        state.start(0)
+        for _ in range(2 * state.meta.span if isinstance(learner, Lives) else 1):
+            iteration(state)
+        steps = 64 if state.config.off_policy else learner.rollout_steps
+        return collector.collect(learner, steps).rollout
 
 
-def _cut_term(learner: Trainer, error: GradientCut) -> Report:
-    part = error.component
+def _cut_term(state: TrainState, error: GradientCut) -> Report:
+    part, blank = error.component, state.reward.annotated(blank_rollout(state))
     with CutFinder() as finder:
-        evaluate(
-            part.term, part.key, *part.present(learner.reward.annotated(blank_rollout(learner)))
-        )
+        evaluate(part.term, part.key, *part.present(blank.of(0)))
     flows = [Flow(label(part.name, name), None, None) for name in trainable(part.term)]
     note = f"The output of {error.key} does not depend on its parameters."
     return Report(GradientReport(flows, list(finder.cuts)), notes=[note])
 
 
-def _watch(learner: Trainer, rollout: Rollout) -> GradientReport:
+def _watch(state: TrainState, rollout: Rollout) -> GradientReport:
     """Learn from `rollout` until every network has been due a step."""
-    taps = {name: Tap(model) for name, model in learner.models.items()}
+    taps = {name: Tap(model) for name, model in state.models.items()}
+    weighted = state.reward.weighted[0]
     labels, own = dict[int, str](), dict[str, Tensor]()
-    for part in learner.reward.components.values():
+    for part in state.reward.components.values():
         named = {label(part.name, name): p for name, p in trainable(part.term._stored()).items()}
         own |= {} if part.trained or part.settings.held else named
         if part.gate:
             named |= {label(part.name, f"by_state.{n}"): p for n, p in trainable(part.gate).items()}
         labels |= {id(p): name for name, p in named.items()}
-    labels |= {id(p): f"terms.{n}.weight" for n, p in learner.reward.weighted.learned_weights()}
+    labels |= {id(p): f"terms.{n}.weight" for n, p in weighted.learned_weights()}
     before, largest = {name: p.detach().clone() for name, p in own.items()}, dict[str, float]()
     hooks: list[Callable[..., Any]] = [partial(keep_largest, largest, name) for name in own]
     for parameter, hook in zip(own.values(), hooks, strict=True):
         parameter.register_hook(hook)
+    lives = state.learner if isinstance(state.learner, Lives) else None
+    born = lives and lives.agents.params
     with CutFinder() as finder:
         for done in range(200):
-            learner.learn(rollout)
+            learn(state, rollout)
             # A network whose last layer starts at 0 passes a gradient on only from its second step.
             stepped = all(tap.largest for tap in taps.values())
-            if (
-                stepped
-                and largest.keys() >= own.keys()
-                and (done or not learner.reward.weighted.gated)
-            ):
+            if stepped and largest.keys() >= own.keys() and (done or not weighted.gated):
                 break
     flows: list[Flow] = []
+    if lives:
+        moved = float((lives.agents.params - born).norm())
+        flows.append(Flow("agents", moved / lives.settings.lr, moved))
     for name, tap in taps.items():
         flows += tap.flows(labels, "" if name in ("agent", "eta") else f"{name}.")
     # A learned weight moves only on the evidence of many episodes, so here it need not.
-    weights = {f"terms.{name}.weight" for name in learner.reward.weighted.learned}
+    weights = {f"terms.{name}.weight" for name in weighted.learned if not lives}
     flows = [replace(flow, change=None) if flow.name in weights else flow for flow in flows]
     for name, p in own.items():
         flows.append(Flow(name, largest.get(name), float((p.detach() - before[name]).norm())))
@@ -127,11 +130,10 @@ def _watch(learner: Trainer, rollout: Rollout) -> GradientReport:
 
 
 def _examples(config: Config) -> list[Example]:
-    if config.lifetime.episodes:
-        return rehearse(learner_for(config))
-    learner = learner_for(_brief(config))
-    rollout = _warm_up(learner)
-    learner.learner.settings = config.learner
-    if learner.reward.obstacle:
-        raise CannotCompile(learner.reward.obstacle)
-    return learner.examples(learner.reward.observe(rollout))
+    state = state_for(_brief(config))
+    rollout = _warm_up(state)
+    state.learner.settings = config.learner
+    if obstacle := own_code.obstacle(state):
+        raise CannotCompile(obstacle)
+    found = examples(state, state.reward.observe(rollout))
+    return [(program, arguments) for program, arguments in found if not program.optional]

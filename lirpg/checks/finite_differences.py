@@ -1,5 +1,6 @@
 """The meta-gradient beside central differences of the loss that it is the gradient of."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from lirpg.engine.iteration import TrainState
 from lirpg.meta.optimizers import as_constant
-from lirpg.trainers.base import Trainer
 
 # A large step can straddle the kink of a ReLU or a clip, and a small one drowns in rounding.
 # A wrong gradient is wrong at all of them.
@@ -56,14 +57,26 @@ class _Held:
         return self.values[self.next - 1]
 
 
-def meta_gradient_error(learner: Trainer, rollout: Any, directions: int = 3) -> float:
+@contextmanager
+def undone(state: TrainState) -> Iterator[None]:
+    """Whatever is learned inside is then forgotten."""
+    before = copy.deepcopy(state.state_dict(0))
+    try:
+        yield
+    finally:
+        state.load_state_dict(0, before)
+
+
+def meta_gradient_error(state: TrainState, rollout: Any, directions: int = 3) -> float:
     """The largest relative error of the slope of L_ex, along the gradient and random directions.
 
     A random direction's error is relative to the slope that such a direction usually has, since
     its own may be close to 0 by chance. A gradient of zero gives infinity.
     """
-    objective, held = learner.meta_objective(rollout), _Held()
-    eta = learner.models["eta"].state.params
+    meta: Any = state.meta
+    eta = state.models["eta"].params(0)
+    with undone(state):
+        objective, held = meta.objective(rollout), _Held()
     noise = torch.randn(directions, len(eta), generator=torch.Generator().manual_seed(0)).to(eta)
     # A bias that is still near 0 puts a ReLU on its kink, wherever an image is blank.
     eta = eta + 1e-3 * noise[-1]

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from lirpg.engine.building import is_users
 from lirpg.meta.functional import trainable
-from lirpg.trainers.building import is_users
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from lirpg.checks.gradient_flow import GradientReport, table
-from lirpg.compilation import CannotCompile, Example, leaves
+from lirpg.compilation import CannotCompile, Example
 from lirpg.config import Config
+from lirpg.trees import leaves
 
 META_LIMIT, COMPILED_LIMIT = 1e-5, 1e-3
 
@@ -47,8 +48,7 @@ def compare_compiled(config: Config, report: Report, examples: Callable[[], list
     try:
         for program, arguments in examples():
             eager = leaves(program(*arguments))
-            program.trace(arguments)
-            program.compile()
+            program.prepare([program.trace(arguments, 0)], compiled=True)
             error = _difference(leaves(arguments), eager, leaves(program(*arguments)))
             report.comparisons.append(
                 (f"compiled {program.name}, against eager", error, COMPILED_LIMIT)
@@ -64,7 +64,7 @@ def _difference(inputs: list[Tensor], eager: list[Tensor], compiled: list[Tensor
     """
     errors = []
     for want, got in zip(eager, compiled, strict=True):
-        if want.ndim:
+        if want.ndim > 1:
             want, got = want.detach().double(), got.double()
             olds = [x for x in inputs if x.shape == want.shape and x.is_floating_point()]
             size = min([want.norm(), *((want - old).norm() for old in olds)])

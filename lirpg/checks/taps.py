@@ -29,8 +29,9 @@ class Tap:
     def __init__(self, model: Model) -> None:
         self.arrived: set[str] = set()
         self.largest: dict[str, float] = {}
-        self.model, self.before = model, model.state.params
-        model.on_call, model.optimizer.on_gradient = self._on_call, self._on_gradient
+        self.model, self.before, (network,) = model, model.params(0), model.networks
+        self.module = network.module
+        network.on_call, network.optimizer.on_gradient = self._on_call, self._on_gradient
 
     def _on_call(self, pieces: dict[str, Tensor]) -> None:
         for name, piece in pieces.items():
@@ -42,13 +43,13 @@ class Tap:
             self.arrived.add(name)
 
     def _on_gradient(self, grad: Tensor) -> None:
-        for name, piece in unflatten(self.model.module, grad.detach()).items():
+        for name, piece in unflatten(self.module, grad.detach()).items():
             keep_largest(self.largest, name, piece)
 
     def flows(self, labels: dict[int, str], prefix: str = "") -> Iterator[Flow]:
         """`labels` has the names of some parameters, by their ids."""
-        module = self.model.module
-        for key, change in unflatten(module, self.model.state.params - self.before).items():
+        module = self.module
+        for key, change in unflatten(module, self.model.params(0) - self.before).items():
             norm = self.largest.get(key, 0.0) if key in self.arrived else None
             name = labels.get(id(module.get_parameter(key)), short(prefix + key))
             yield Flow(name, norm, float(change.norm()))

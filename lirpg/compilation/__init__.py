@@ -1,21 +1,10 @@
-"""Pure functions of tensors, run as written or as machine code.
+"""Pure functions of tensors, run as written, for many members at once, or as machine code.
 
 `torch.compile` cannot differentiate twice. So `make_fx` records a function, both backward passes
 included, as one flat graph, and AOTInductor turns that into a library, which is kept on disk.
 """
 
 from lirpg.compilation.cache import CannotCompile, NoCompiler
-from lirpg.compilation.program import Example, Program, Scan, compile_all, intercepted, recording
-from lirpg.compilation.trees import leaves
+from lirpg.compilation.program import Example, Program, Scan, recording
 
-__all__ = [
-    "CannotCompile",
-    "Example",
-    "NoCompiler",
-    "Program",
-    "Scan",
-    "compile_all",
-    "intercepted",
-    "leaves",
-    "recording",
-]
+__all__ = ["CannotCompile", "Example", "NoCompiler", "Program", "Scan", "recording"]

@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.fx import GraphModule
 
 from lirpg.compilation import kernels, torch_private
-from lirpg.compilation.trees import signature
 from lirpg.errors import notify
+from lirpg.trees import signature
 
 Library = Callable[[list[Tensor]], list[Tensor]]
 

@@ -11,7 +11,7 @@ from lirpg.config.settings import settings
 _FREE = re.compile(
     r"total_steps|gamma|env\.reward_delay|network\.initial_std|(?!.*\.kwargs\.).*\."
     r"(\w*lr|lr_schedule|\w*weight|gamma|gae_lambda|\w+_coef|clip|tau|anchor|\w*noise(_scale|_clip)?"
-    r"|ou_theta|warmup_steps|buffer_size)"
+    r"|ou_theta|buffer_size)"
 )
 
 
@@ -19,14 +19,19 @@ def _family(config: Config) -> str:
     """Equal for the runs that differ only in their seed, or in numbers such as rates."""
     shaping = {k: v for k, v in settings(config.model_dump()).items() if not _FREE.fullmatch(k)}
     machine = config.device, config.threads, config.compile, config.env.subprocess
-    return json.dumps([shaping, machine], sort_keys=True)
+    return json.dumps([shaping, machine, config.log_every, config.env.log], sort_keys=True)
+
+
+def trains_alone(config: Config) -> bool:
+    """Such a run is a batch already."""
+    return bool(config.env.vector_factory or config.lifetime.episodes)
 
 
 def families(configs: Sequence[Config], most: int | None = None) -> list[list[int]]:
     """The places of the configs, in groups of up to `most` that can train together."""
     found: dict[str, list[int]] = {}
     for place, config in enumerate(configs):
-        family = str(place) if config.env.vector_factory else _family(config)  # one at a time
+        family = str(place) if trains_alone(config) else _family(config)
         found.setdefault(family, []).append(place)
     size = most or len(configs)
     return [own[i : i + size] for own in found.values() for i in range(0, len(own), size)]

@@ -22,12 +22,8 @@ _NOT_READ = {
     "env.vector_factory": "write a Task",
     "env.clip_reward": "use a wrapper (env.wrappers)",
     "env.terminal_on_life_loss": "",
-    "network.policy": "set lifetime.agent",
-    "network.critic": "set lifetime.agent",
-    "network.policy_keys": "drop the other keys with a wrapper (env.wrappers)",
-    "network.critic_keys": "",
-    "a2c.normalize_advantage": "",
     "a2c.policy_loss": "",
+    "ppo.policy_loss": "",
     "intrinsic.network": "write a Term with memory, and name it as terms.NAME.source",
     "meta.reward_every": "raise lifetime.parallel",
     "meta.outer_data": "",
@@ -38,6 +34,7 @@ _NOT_READ = {
     "meta.outer_loss": "",
     "meta.penalty": "",
 }
+_OF_THE_USUAL_NETWORKS = "policy", "critic", "policy_keys", "critic_keys"
 
 
 class Lifetime(Section):
@@ -45,7 +42,7 @@ class Lifetime(Section):
     parallel: Annotated[Count, Field(le=16_384)] = 64
     objective: Literal["lifetime", "episode"] = "lifetime"
     entropy_coef: NonNegative = 0.01
-    agent: Literal["tabular", "mlp", "cnn"] = "mlp"
+    agent: Literal["tabular", "mlp", "cnn", "network"] = "mlp"
     learner: Literal["actor_critic", "q_learning"] = "actor_critic"
     epsilon: Fraction = 0.1
     cell: Literal["min_gru", "lstm"] = "min_gru"
@@ -57,11 +54,14 @@ def check(config: Any) -> None:
     """Raise ValueError for a setting that lifetimes would not act on, and fill in the rest."""
     if "algo" not in config.model_fields_set:
         config.algo = "a2c"
-    if config.algo != "a2c":
+    if config.off_policy:
         raise ValueError(
-            f"the agents of lifetimes take one step on each rollout, and algo={config.algo} "
-            "does not. Set algo=a2c. To teach another learner, use intrinsic.load_from afterwards"
+            f"the agents of lifetimes keep no replay, and algo={config.algo} needs one. Set "
+            "algo=a2c or algo=ppo. To teach another learner, use intrinsic.load_from afterwards"
         )
+    for key in _OF_THE_USUAL_NETWORKS:
+        if getattr(config.network, key) and config.lifetime.agent != "network":
+            raise ValueError(f"network.{key} needs lifetime.agent=network. Set that, or remove it")
     if config.init_from:
         raise ValueError("the agents of lifetimes always start afresh. Remove init_from")
     if config.intrinsic.kind in ("rnd", "redistribute"):
@@ -76,17 +76,17 @@ def check(config: Any) -> None:
     for name in ("normalize_obs", "normalize_reward"):
         if getattr(config.env, name) not in ("auto", False):
             raise ValueError(f"env.{name} would carry statistics between lives. Remove it")
-    if config.a2c.optimizer not in ("sgd", "adam", "rmsprop"):
-        raise ValueError("for lifetimes, a2c.optimizer must be sgd, adam or rmsprop")
+    if config.learner.optimizer not in ("sgd", "adam", "rmsprop"):
+        raise ValueError(f"for lifetimes, {config.algo}.optimizer must be sgd, adam or rmsprop")
     for name, term in config.terms.items():
         if term.learn in ("state", "regression") or term.network:
             key = "network" if term.network else f"learn={term.learn}"
             raise ValueError(f"terms.{name}.{key} does not apply to lifetimes. Remove it")
-    window = (config.meta.unroll + 1) * config.a2c.rollout_steps
+    window = (config.meta.unroll + 1) * config.learner.rollout_steps
     if window > MAX_WINDOW:
         raise ValueError(
-            f"(meta.unroll + 1) × a2c.rollout_steps is {window:,}, and lifetimes take at most "
-            f"{MAX_WINDOW:,}. Lower one of them"
+            f"(meta.unroll + 1) × {config.algo}.rollout_steps is {window:,}, and lifetimes take "
+            f"at most {MAX_WINDOW:,}. Lower one of them"
         )
 
 

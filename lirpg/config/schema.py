@@ -163,9 +163,14 @@ class Config(Section):
         return self.learner.off_policy
 
     @property
+    def copies(self) -> int:
+        """Of the environment, in training."""
+        return self.lifetime.parallel if self.lifetime.episodes else self.env.num_envs
+
+    @property
     def normalizes_reward(self) -> bool | str:
         setting = self.env.normalize_reward
-        return not self.off_policy if setting == "auto" else setting
+        return not (self.off_policy or self.lifetime.episodes) if setting == "auto" else setting
 
     @property
     def all_terms(self) -> dict[str, TermSettings]:
@@ -216,7 +221,8 @@ class Config(Section):
                 "Give it a learned one with intrinsic.load_from, or set intrinsic.kind=none"
             )
         held_out = self.meta.outer_data == "held_out"
-        self.learner.check_unroll(self.env.num_envs, self.meta.unroll, held_out)
+        if not self.lifetime.episodes:  # whose unroll is over rollouts
+            self.learner.check_unroll(self.env.num_envs, self.meta.unroll, held_out)
         if self.meta.outer_loss and self.off_policy:
             raise ValueError(
                 f"meta.outer_loss reads log-probabilities, and the outer loss of algo={self.algo} "

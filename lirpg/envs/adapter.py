@@ -9,7 +9,7 @@ import numpy as np
 
 from lirpg import seeding
 from lirpg.config.schema import Env
-from lirpg.envs.carried import Carried, as_first_reset
+from lirpg.envs.carried import Carried
 from lirpg.envs.dotted import lookup
 from lirpg.envs.guards import guarded_close, guarded_encode, guarded_step
 from lirpg.envs.info import Seen, asked, at_episode_end, number, success
@@ -18,14 +18,6 @@ from lirpg.errors import RunError
 
 # Past this, an episode's actions are no longer kept, so an endless one cannot fill the memory.
 MAX_REPLAY_STEPS = 200_000
-
-
-def carried_by(snapshot: dict[str, Any], seed: int, index: int) -> dict[str, Any]:
-    """An older snapshot holds at most a family's state, and the run's seed gives the rest."""
-    if "carried" in snapshot:
-        return snapshot["carried"]
-    life = None if snapshot.get("life") is None else {"0.state": snapshot["life"]}
-    return as_first_reset(seeding.integer(seed, "env", index, 0), snapshot["episode"] + 1, life)
 
 
 class Adapter(gym.Wrapper):
@@ -136,7 +128,7 @@ class Adapter(gym.Wrapper):
         """The observation to go on from, whether it is the one left, and what else is not."""
         saved, space = snapshots[self.index], self.spaces.action_space
         self._episode = saved["episode"] - 1
-        carried = carried_by(saved, self.seed, self.index)
+        carried = saved["carried"]
         self.carried.load_state_dict(carried)
         _, info = self.reset()
         stopped = "fault" in info

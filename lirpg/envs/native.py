@@ -1,14 +1,11 @@
 """CartPole-v1 in gymnasium's native vector form, which no other of its environments has."""
 
-import copy
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from lirpg.compilation import Program
 from lirpg.config.schema import Env
 from lirpg.envs.vector import InProcess
 
@@ -19,36 +16,19 @@ def has_native_form(settings: Env, reads_info: bool) -> bool:
     return settings.id == "CartPole-v1" and settings.num_envs >= 4 and not (own or reads_info)
 
 
-@cache
-def _vector(count: int) -> Any:
-    vector = gym.make_vec("CartPole-v1", count, "vector_entry_point")
-    vector.reset(seed=0)
-    return vector
-
-
-def _native_step(state: np.ndarray, age: np.ndarray, actions: np.ndarray) -> tuple[Any, ...]:
-    """The last axis is the environments. Nothing is kept, so those of many runs can be joined."""
-    vector = copy.copy(_vector(len(actions)))  # which runs in other threads also use
-    vector.state, vector.steps, vector.prev_done = state, age.copy(), np.zeros(len(age), bool)
-    obs, reward, terminated, truncated, _ = vector.step(actions)
-    return vector.state, vector.steps, obs.T, reward, terminated, truncated
-
-
-STEP = Program(_native_step)
-
-
 class Native(InProcess):
     """It takes the same steps as the separate copies, which still begin and store each episode."""
 
     def __init__(self, builders: Sequence[Callable[[], gym.Env]]) -> None:
         super().__init__(builders)
-        self.state, self.ages = np.zeros((4, self.num_envs)), np.zeros(self.num_envs, np.int32)
+        self.native: Any = gym.make_vec("CartPole-v1", self.num_envs, "vector_entry_point")
+        self.native.reset(seed=0)
         self.actions: list[np.ndarray] = []
         self.taken = np.zeros(self.num_envs, int)  # how many of them each copy has had
 
     def _follow(self, index: int) -> None:
         own: Any = self.envs[index]
-        self.state[:, index], self.ages[index] = own.unwrapped.state, own.age
+        self.native.state[:, index], self.native.steps[index] = own.unwrapped.state, own.age
         self.taken[index] = len(self.actions)
 
     def reset(self, **kwargs: Any) -> Any:
@@ -58,9 +38,9 @@ class Native(InProcess):
         return result
 
     def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        results = STEP(self.state, self.ages, actions)
-        self.state, self.ages, columns, reward, terminated, truncated = results
-        obs, over = columns.T, terminated | truncated
+        self.native.prev_done[:] = False  # the copies do the resets
+        obs, reward, terminated, truncated, _ = self.native.step(actions)
+        over = terminated | truncated
         self.actions.append(actions)
         if not np.count_nonzero(over):
             return obs, reward, terminated, truncated, {}

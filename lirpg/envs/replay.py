@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lirpg.envs.rollout import Rollout, flat
+from lirpg.envs.rollout import Rollout
 
 
 def memory_limit() -> float:
@@ -30,7 +30,16 @@ _FIELDS = ("obs", "action", "next_obs", "reward", "terminated", "done")
 _INFO = "info/"
 
 
+def as_rollout(columns: dict[str, np.ndarray], newest: Rollout) -> Rollout:
+    """Samples, on the scale that rewards have now."""
+    own: Any = {name: columns[name] for name in _FIELDS}
+    info = {k.removeprefix(_INFO): x for k, x in columns.items() if k not in _FIELDS}
+    return Rollout(**own, window_end=own["done"], scale=newest.scale, limit=newest.limit, info=info)
+
+
 class Replay:
+    """One member's."""
+
     def __init__(self, capacity: int, envs: int) -> None:
         self.length, self.envs, self.added = capacity // envs, envs, 0
         # Made at the first write, so that loading an agent to act claims no memory for them.
@@ -56,8 +65,8 @@ class Replay:
 
     def sample(
         self, rng: np.random.Generator, size: int, n_step: int
-    ) -> tuple[Rollout, np.ndarray]:
-        """`size` runs of consecutive steps, as [n, size], and which of those steps are real.
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """`size` runs of consecutive steps, as columns [n, size], and which of them are real.
 
         A run that meets the end of its episode repeats its last step.
         """
@@ -69,9 +78,8 @@ class Replay:
             real.append(~ended & (times[-1] + 1 < self.added))
             times.append(times[-1] + real[-1])
         rows = np.array(times) % self.length * self.envs + env
-        taken: Any = {name: flat(column).take(rows, 0) for name, column in self.columns.items()}
-        info = {k.removeprefix(_INFO): taken.pop(k) for k in self.columns if k not in _FIELDS}
-        return Rollout(**taken, window_end=taken["done"], info=info), np.array(real)
+        taken = {k: x.reshape(-1, *x.shape[2:]).take(rows, 0) for k, x in self.columns.items()}
+        return taken, np.array(real)
 
     def state_dict(self) -> dict[str, Any]:
         return {"added": self.added, **{k: v[: self.added] for k, v in self.columns.items()}}

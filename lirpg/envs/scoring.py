@@ -3,12 +3,34 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
+
+from lirpg.envs.accounts import Episodes
 
 _MANY = 8  # copies; fewer cannot move the mean of 100 episodes far
 _PATIENCE = 20  # episodes for each copy, which is how many may wait for one that never ends
 
-Scored = tuple[float, int, dict[str, float]]  # return, length, and what `info` gave
+Scored = tuple[float, int, dict[str, Any]]  # return, length, and what `info` gave
+
+
+class Ended(NamedTuple):
+    """One member's part of `Episodes`, as plain numbers."""
+
+    rows: list[tuple[int, float, int]]  # step, raw return, length
+    scored: list[tuple[int, Scored]]  # each with its place
+    oldest: int
+
+    @staticmethod
+    def by_member(episodes: Episodes) -> list["Ended"]:
+        ended = [Ended([], [], oldest) for oldest in episodes.oldest.tolist()]
+        arrays = episodes.member, episodes.step, episodes.total, episodes.length, episodes.place
+        columns = (array.tolist() for array in (*arrays, *episodes.outcomes.values()))
+        for member, step, total, length, place, *values in zip(*columns, strict=True):
+            pairs = zip(episodes.outcomes, values, strict=True)
+            outcome = {name: value for name, value in pairs if value == value} if values else {}
+            ended[member].rows.append((step, total, length))
+            ended[member].scored.append((place, (total, length, outcome)))
+        return ended
 
 
 class Queue:

@@ -13,7 +13,6 @@ from PIL import Image
 
 from lirpg.agent import Agent
 from lirpg.inspection.life import Story, typical_life
-from lirpg.lifetimes.trainer import LifetimeTrainer
 from lirpg.reports import page
 from lirpg.reports.drawing import COLOURS, Look, Plot, plot_files, styled
 from lirpg.reports.output import INDEX
@@ -34,8 +33,7 @@ _SECTIONS = {
 
 def life_files(agent: Agent, basis: str, look: Look) -> tuple[dict[str, str | bytes], list[str]]:
     """The files by name, and what they show in a line."""
-    assert isinstance(agent._learner, LifetimeTrainer)
-    story = typical_life(agent._learner)
+    story = typical_life(agent._state)
     numbers = zip(*(x.tolist() for x in story[:3]), strict=True)  # type: ignore[union-attr]
     rows = [[episode, *row] for episode, row in enumerate(numbers, 1)]
     table = Table(["episode", "return", "length", "mean_reward"], rows)

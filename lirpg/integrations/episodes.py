@@ -14,14 +14,15 @@ class WholeEpisodes(Evidence):
     """
 
     def __init__(self, terms: int, envs: int, gamma: float) -> None:
-        super().__init__(terms, envs, gamma)
+        super().__init__(terms, envs, np.array([gamma]))
         self.partial = np.zeros(envs, bool)
 
-    def update(self, values: np.ndarray, payment: np.ndarray, done: np.ndarray) -> bool:
-        dropped = done & self.partial & (done.cumsum(0) == 1)
-        self.partial = self.partial & ~done.any(0)
-        ends, changed = done & ~dropped, False
-        for start, stop in pairwise(sorted({0, *np.flatnonzero(dropped.any(1)) + 1, len(done)})):
-            changed |= super().update(values[start:stop], payment[start:stop], ends[start:stop])
-            self.cut(np.flatnonzero(dropped[stop - 1]).tolist())
+    def update(self, values: np.ndarray, payment: np.ndarray, done: np.ndarray) -> np.ndarray:
+        dropped = (done & self.partial & (done.cumsum(1) == 1))[0]
+        self.partial = self.partial & ~done[0].any(0)
+        ends, changed = done & ~dropped, np.zeros(1, bool)
+        cuts = sorted({0, *np.flatnonzero(dropped.any(1)) + 1, len(dropped)})
+        for start, stop in pairwise(cuts):
+            changed |= super().update(*(x[..., start:stop, :] for x in (values, payment, ends)))
+            self.cut(0, np.flatnonzero(dropped[stop - 1]).tolist())
         return changed

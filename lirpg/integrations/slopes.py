@@ -31,8 +31,8 @@ class Scored(NamedTuple):
 
 def ahead(values: np.ndarray, decay: np.ndarray) -> np.ndarray:
     """G[t] = values[t] + decay[t] · G[t + 1], for values [T, N, K] and decay [T, N]."""
-    before = np.roll(decay[::-1], -1, 0)[..., None]
-    return running_sums(values[::-1], before, np.zeros_like(values[0]))[::-1]
+    before, by_term = np.roll(decay[::-1], -1, 0)[None], values[::-1].transpose(2, 0, 1)
+    return running_sums(by_term, before, 0 * by_term[:, 0]).transpose(1, 2, 0)[::-1]
 
 
 def advantage_changes(

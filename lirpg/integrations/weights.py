@@ -19,6 +19,7 @@ from lirpg.integrations.episodes import WholeEpisodes
 from lirpg.integrations.reading import Infos, Reader
 from lirpg.integrations.settings import configured
 from lirpg.integrations.slopes import Scored, Slopes
+from lirpg.members import Members
 from lirpg.plain import pack, unpack
 from lirpg.rewards.mixture import Mixture
 from lirpg.rewards.weighting import ROUND
@@ -55,12 +56,11 @@ class RewardWeights:
         self._objective = objective
         self._design = [objective, *((n, term.model_dump()) for n, term in config.terms.items())]
         # No term reads an observation or an action, so any spaces will do.
-        spaces = Spaces(Discrete(1), Discrete(1), rescale=False)
-        self._mixture = mixture = Mixture(config, spaces, Normalizer((1,), enabled=False), {})
+        spaces, unused = Spaces(Discrete(1), Discrete(1), rescale=False), Normalizer(1, (), False)
+        self._mixture = mixture = Mixture(Members([config]), spaces, unused, [{}])
         self._evidence = WholeEpisodes(len(mixture.components), num_envs, gamma)
-        self._slopes = slopes = Slopes(len(mixture.components), gamma * gae_lambda)
+        self._slopes = Slopes(len(mixture.components), gamma * gae_lambda)
         mixture.weighting.evidence = self._evidence
-        mixture.slopes = lambda: slopes.steady[mixture.places]
         readers = mixture.readers | ({objective: "objective"} if objective else {})
         self._reader = Reader(readers, num_envs, [rare] if isinstance(rare, str) else list(rare))
         self._steps: list[Any] = []  # each has the objective, the two ends, and each key of info
@@ -69,7 +69,13 @@ class RewardWeights:
         self.weights = self._current()
 
     def _current(self) -> dict[str, float]:
-        return {name: self._mixture.components[name].weight for name in self._config.terms}
+        weights = dict(
+            zip(self._mixture.components, self._mixture.weights[0].tolist(), strict=True)
+        )
+        return {name: weights[name] for name in self._config.terms}
+
+    def _steady(self) -> np.ndarray | None:
+        return self._slopes.steady[None, self._mixture.places] if self._mixture.places else None
 
     def step(self, reward: Any, terminated: Any, truncated: Any, infos: Infos) -> Any:
         """The weighted sum of the terms [N]. It is a tensor if `reward` is one.
@@ -134,21 +140,23 @@ class RewardWeights:
 
     def _learn(self, log_prob: Callable[..., Tensor], parameters: list[Tensor]) -> None:
         (steps, scored), self._waiting = zip(*self._waiting, strict=True), []
-        paid, terminated, truncated, *columns = np.concatenate(steps, 1)
+        paid, terminated, truncated, *columns = np.concatenate(steps, 1)[:, None]
         info = dict(zip(self._reader.readers, columns, strict=True))
         done, unread = (terminated != 0) | (truncated != 0), np.zeros((*paid.shape, 0))
-        flags = np.ones_like(done), terminated != 0, done
-        mixture, weights = self._mixture, self._mixture.weights  # which the advantages are of
+        flags = np.ones_like(done), terminated != 0, done, np.ones(1)
+        mixture, (weights,) = self._mixture, self._mixture.weights  # which the advantages are of
         rollout = mixture.observe(Rollout(unread, unread, unread, paid, *flags, info=info))
+        mixture.reweigh(rollout, self._steady())
+        mixture.record(rollout)
         if mixture.places and not self._config.meta.frozen:
-            objective = _numpy(mixture.objective(rollout, mixture.inputs(rollout)))
-            terms = [info.get(p.settings.key or "", paid) for p in mixture.components.values()]
-            rewards = np.moveaxis(np.array(terms), 0, -1), objective, done
-            covariance = mixture.statistics.returns.matrix
+            (objective,) = _numpy(mixture.objective(rollout, mixture.inputs(rollout)))
+            terms = [info.get(p.settings.key or "", paid)[0] for p in mixture.components.values()]
+            rewards = np.moveaxis(np.array(terms), 0, -1), objective, done[0]
+            (covariance,) = mixture.statistics.returns.matrix
             with seeding.globals_kept(), torch.enable_grad():  # a policy may draw as it is called
                 self._slopes.measure(log_prob, parameters, scored, *rewards, weights, covariance)
         mixture.advance(rollout)
-        self.weights, self._metrics = self._current(), mixture.metrics()
+        self.weights, self._metrics = self._current(), mixture.metrics(0, self._steady())
 
     def skip(self, midway: Any) -> None:
         """Take no evidence from the open episodes where `midway` [N] is true: they are pieces."""
@@ -157,7 +165,7 @@ class RewardWeights:
     @property
     def waiting(self) -> bool:
         """Whether the weights are as they started because the objective has given no evidence."""
-        return self._mixture.waiting
+        return self._mixture.waiting(0)
 
     def metrics(self) -> dict[str, float]:
         """The `terms/` metrics of a run, as of the last round."""
@@ -166,7 +174,7 @@ class RewardWeights:
     def state_dict(self) -> dict[str, Any]:
         """Plain data and tensors, which `torch.load` opens by default."""
         own = {"design": self._design, "moments": self._slopes.moments, "rng": self._slopes.rng}
-        packed: dict[str, Any] = pack(own | {"mixture": self._mixture.state_dict()})
+        packed: dict[str, Any] = pack(own | {"mixture": self._mixture.state_dict(0)})
         return packed
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
@@ -178,9 +186,8 @@ class RewardWeights:
                 "weights start from those that you gave"
             )
             return
-        carried = 0 * mixture.statistics.carried, 0 * self._evidence.carried
-        mixture.load_state_dict(saved["mixture"])
-        mixture.statistics.carried, self._evidence.carried = carried
-        mixture.refresh()
+        kept = saved["mixture"]
+        kept["statistics"]["carried"] = kept["weighting"]["evidence"]["carried"] = 0
+        mixture.load_state_dict(0, kept)
         self._slopes.moments, self._slopes.rng = saved["moments"], saved["rng"]
         self.weights, self._metrics, self._steps, self._waiting = self._current(), {}, [], []

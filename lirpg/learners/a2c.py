@@ -1,5 +1,7 @@
 """A2C (Mnih et al., 2016): one step on each rollout."""
 
+from typing import Any
+
 import numpy as np
 
 from lirpg.learners.on_policy import OnPolicy
@@ -8,5 +10,6 @@ from lirpg.learners.on_policy import OnPolicy
 class A2C(OnPolicy):
     sampling = "rollouts"
 
-    def minibatches(self) -> np.ndarray:
-        return np.arange(self.rows)[None]
+    @staticmethod
+    def order(settings: Any, rows: int, rng: np.random.Generator) -> np.ndarray:
+        return np.arange(rows)[None]

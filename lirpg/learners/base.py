@@ -1,23 +1,24 @@
-"""What a trainer and a saved agent ask of any learner."""
+"""What the loop and a saved agent ask of any learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lirpg import seeding
 from lirpg.compilation import Program
-from lirpg.config import Config
 from lirpg.envs.normalizers import Normalizer
-from lirpg.envs.rollout import Rollout, tensor
+from lirpg.envs.rollout import Rollout, flat
 from lirpg.envs.spaces import Spaces
+from lirpg.members import Members
 from lirpg.meta.model import Model
+from lirpg.networks.layers import width
+from lirpg.rows import Rows
 
 Metrics = dict[str, Tensor]
-Reward = Callable[[Rollout], Tensor]  # to [T, N]
+Reward = Callable[[Rollout], Tensor]  # to [P, T, N]
 
 
 def average(metrics: list[Metrics]) -> Metrics:
@@ -25,49 +26,81 @@ def average(metrics: list[Metrics]) -> Metrics:
     if metrics and all(step is metrics[0] for step in metrics):
         return metrics[0]
     names = dict.fromkeys(name for step in metrics for name in step)
-    return {n: torch.stack([step[n] for step in metrics if n in step]).mean() for n in names}
+    return {n: torch.stack([step[n] for step in metrics if n in step]).mean(0) for n in names}
 
 
-class Learner(ABC):
-    """It holds the state and draws the batches. The maths is in `rule`, as pure functions."""
+class Learner(Rows, ABC):
+    """It holds every member's state, and draws their batches.
 
+    The maths is in `rules`, one for each member, as pure functions that know of no other.
+    """
+
+    STATE = "normalizer", "streams"
     # Where consecutive steps get their data: "minibatches" of one rollout, new "rollouts", or
     # a "replay".
     sampling: ClassVar[str]
     update_every = 1  # new transitions that earn a gradient step, at the least
     rollout_steps: int
-    rule: Any
+    rules: list[Any]
+    actor: Model
+    policy: Program  # of each rule's `act`
+    choosers: Sequence[Callable[[Any, Tensor, Tensor], Tensor]] = ()
 
-    def __init__(self, config: Config, spaces: Spaces) -> None:
-        self.config, self.settings, self.spaces, self.steps = config, config.learner, spaces, 0
-        normalize = config.env.normalize_obs
+    def __init__(self, members: Members, spaces: Spaces) -> None:
+        self.members, self.config, self.spaces = members, members.config, spaces
+        self.settings, self.tensor = self.config.learner, members.tensor
+        self.width = width(spaces.action)
+        normalize = self.config.env.normalize_obs
         if normalize == "auto":
-            normalize = spaces.has_scale and not spaces.bytes and not config.off_policy
-        self.normalizer = Normalizer(spaces.obs.shape, normalize and not spaces.bytes)
-        self.action_rng = seeding.generator(config.seed, "actions")
-        self.batch_rng = seeding.generator(config.seed, "batches")
+            normalize = spaces.has_scale and not (
+                self.config.off_policy or self.config.lifetime.episodes
+            )
+        self.normalizer = Normalizer(
+            members.count, spaces.obs.shape, normalize and not spaces.bytes
+        )
+        self.streams = members.streams("actions"), members.streams("batches")
         self.models: dict[str, Model] = {}
 
-    def tensor(self, array: Any) -> Tensor:
-        return tensor(array, self.config.device)
-
-    def _ask(self, policy: Program[..., Any], params: Tensor, *arrays: np.ndarray) -> np.ndarray:
-        action = policy.on_arrays(params, *arrays)
-        if action is None:
-            return policy(params, *map(self.tensor, arrays))[0].cpu().numpy()
-        return action
-
     @property
-    def lr_factor(self) -> float:
-        return self.settings.lr_factor(self.steps / self.config.total_steps)
+    def lr_factor(self) -> np.ndarray:
+        """[P]."""
+        steps = self.members.steps
+        return self.members.numbers(lambda own: own.learner.lr_factor(steps / own.total_steps))
 
     @abstractmethod
-    def act(self, obs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """Actions for a batch of encoded observations, with no noise if there is no `rng`."""
+    def noise(self, member: int, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """What a rule's `act` takes, for actions of this shape. Zeros give the likeliest one."""
+
+    def action_noise(self, shape: tuple[int, ...]) -> np.ndarray:
+        streams = enumerate(self.streams[0])
+        return np.array([self.noise(member, rng, (*shape, self.width)) for member, rng in streams])
+
+    def acting_state(self) -> tuple[Tensor, ...]:
+        return self.actor.state.params, *map(self.tensor, self.normalizer.numbers)
 
     def explore(self, obs: np.ndarray) -> np.ndarray:
-        """Actions to train on."""
-        return self.act(obs, self.action_rng)
+        """Actions to train on, for encoded observations [P, N, ...]."""
+        return self._actions(self.normalizer(obs), self.action_noise(obs.shape[1:2]))
+
+    def _actions(self, seen: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        params = self.actor.state.params
+        if (action := self.policy.on_arrays(params, seen, noise)) is not None:
+            return action
+        if self.members.count == 1:
+            return self._own_actions(0, seen[0], noise[0])[None]
+        return self.policy(params, self.tensor(seen), self.tensor(noise))[0].cpu().numpy()
+
+    def _own_actions(self, member: int, seen: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        arguments = self.actor.params(member), self.tensor(seen), self.tensor(noise)
+        return self.rules[member].act(*arguments)[0].cpu().numpy()
+
+    def act(self, obs: np.ndarray, rng: np.random.Generator | None, member: int = 0) -> np.ndarray:
+        """One member's actions, apart from training, and with no noise if there is no `rng`."""
+        shape, seen = (len(obs), self.width), self.normalizer(obs, slice(member, member + 1))
+        noise = np.zeros(shape) if rng is None else self.noise(member, rng, shape)
+        if self.members.count == 1:
+            return self._actions(seen[None], noise[None])[0]
+        return self._own_actions(member, seen, noise)
 
     @abstractmethod
     def learn(self, rollout: Rollout, reward: Reward) -> Metrics:
@@ -75,34 +108,17 @@ class Learner(ABC):
 
     def advance(self, rollout: Rollout) -> None:
         """After learning, which must see each observation just as the policy did when it acted."""
-        self.normalizer.update(rollout.obs)
-        self.steps += rollout.reward.size
+        self.normalizer.observe(flat(rollout.obs))
+        self.members.steps += rollout.reward[0].size
 
-    def hurry(self) -> None:  # noqa: B027 (most learners have no wait to skip)
+    def hurry(self) -> None:
         """Make the next rollout earn a step."""
 
-    def cut(self, envs: list[int]) -> None:  # noqa: B027
+    def cut(self, member: int, envs: list[int]) -> None:
         """These environments have dropped their episodes without finishing them."""
 
-    def state_dict(self) -> dict[str, Any]:
-        """All but the models."""
-        return {
-            "steps": self.steps,
-            "normalizer": self.normalizer.state_dict(),
-            "streams": [self.action_rng, self.batch_rng],
-        }
-
-    def start_from(self, saved: dict[str, Any]) -> None:
+    def start_from(self, member: int, saved: dict[str, Any]) -> None:
         """Take another run's networks and normaliser, and none of its progress."""
-        self.normalizer.load_state_dict(saved["normalizer"])
+        self.normalizer.load_state_dict(member, saved["normalizer"])
         for name, model in self.models.items():
-            model.load_weights(saved["models"][name]["weights"])
-
-    def load_statistics(self, saved: dict[str, Any]) -> None:
-        """Enough, with the models, to act."""
-        self.steps = saved["steps"]
-        self.normalizer.load_state_dict(saved["normalizer"])
-
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.load_statistics(saved)
-        self.action_rng, self.batch_rng = saved["streams"]
+            model.load_weights(member, saved["models"][name]["weights"])

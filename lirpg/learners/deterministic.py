@@ -11,7 +11,7 @@ from torch.autograd import grad
 from lirpg.learners.base import Metrics, average
 from lirpg.meta import State
 from lirpg.meta.functional import tracked
-from lirpg.meta.model import Model
+from lirpg.meta.model import Network
 from lirpg.returns import same_shape
 
 
@@ -63,18 +63,17 @@ class Rates(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """What one cycle trains on, but for the reward."""
+    """What one cycle trains on."""
 
-    steps: Any  # what the reward reads
     transitions: Transitions
     weights: Tensor  # [n, S, B]: γⁱ, and 0 past an episode's end
     rates: Rates
+    reward: Any = None  # [n, S·B], once one is given
 
-    def given(self, reward: Tensor) -> Transitions:
-        """`reward` is [n, S·B]."""
-        return self.transitions._replace(
-            reward=(self.weights * reward.view_as(self.weights)).sum(0)
-        )
+    def given(self) -> Transitions:
+        """With the sums of the rewards."""
+        reward = (self.weights * self.reward.view_as(self.weights)).sum(0)
+        return self.transitions._replace(reward=reward)
 
 
 class OuterBatch(NamedTuple):
@@ -88,15 +87,21 @@ def _alias(state: State) -> State:
 
 
 class Deterministic:
-    def __init__(self, actor: Model, critic: Model, delay: int, invert: bool, huber: bool) -> None:
+    def __init__(
+        self, actor: Network, critic: Network, delay: int, invert: bool, huber: bool
+    ) -> None:
         self.actor, self.critic = actor, critic
         self.delay, self.invert, self.huber = delay, invert, huber
 
-    def with_critic(self, critic: Model) -> Self:
+    def with_critic(self, critic: Network) -> Self:
         """The same actor, with a critic of another reward."""
         other = copy.copy(self)
         other.critic = critic
         return other
+
+    @torch.no_grad()
+    def act(self, params: Tensor, obs: Tensor, noise: Tensor) -> tuple[Tensor]:
+        return ((self.actor(params, obs).clamp(-1, 1) + noise).clamp(-1, 1),)
 
     def target(self, actor: Tensor, critic: Tensor, batch: Transitions) -> Tensor:
         """y = r + γ min_j Q′_j(s′, μ′(s′) + noise)."""
@@ -163,21 +168,21 @@ class Deterministic:
         target_critic = target_critic + rates.tau * (critic.params - target_critic)
         return Networks(actor, critic, target_actor, target_critic), average(logs) | own
 
-    def step(self, nets: Networks, batch: Batch, reward: Tensor) -> tuple[Networks, Metrics]:
+    def step(self, nets: Networks, batch: Batch) -> tuple[Networks, Metrics]:
         """One cycle, with no graph kept."""
-        return self.cycle(nets, batch.given(reward), batch.rates)
+        return self.cycle(nets, batch.given(), batch.rates)
 
-    def update(self, nets: Networks, batch: Batch, reward: Tensor) -> tuple[Networks, Metrics]:
+    def update(self, nets: Networks, batch: Batch) -> tuple[Networks, Metrics]:
         """The same cycle, differentiable in the reward, which reaches the actor by the critic."""
-        return self.cycle(nets, batch.given(reward), batch.rates, unrolled=True)
+        return self.cycle(nets, batch.given(), batch.rates, unrolled=True)
 
     def outer_loss(self, nets: Networks, outer: OuterBatch) -> Tensor:
         """−mean Q(s, μ(s; θ))."""
         return -outer.q(outer.obs, self.actor(nets.actor.params, outer.obs).clamp(-1, 1)).mean()
 
-    def evaluate(self, nets: Networks, batch: Batch, reward: Tensor) -> tuple[Networks, Tensor]:
+    def evaluate(self, nets: Networks, batch: Batch) -> tuple[Networks, Tensor]:
         """A cycle of the critic and its target alone. Also its last loss."""
-        critic, batches, rates = nets.critic, batch.given(reward), batch.rates
+        critic, batches, rates = nets.critic, batch.given(), batch.rates
         for i in range(self.delay):
             params = tracked(critic).params
             target = self.target(nets.target_actor, nets.target_critic, batches(i))

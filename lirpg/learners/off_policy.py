@@ -13,21 +13,22 @@ from lirpg import seeding
 from lirpg.compilation import Program
 from lirpg.config import Config
 from lirpg.envs.normalizers import is_ill_scaled
-from lirpg.envs.replay import Replay
+from lirpg.envs.replay import Replay, as_rollout
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError
 from lirpg.learners.base import Learner, Metrics, Reward, average
 from lirpg.learners.deterministic import Batch, Deterministic, Networks, Rates, Transitions
+from lirpg.members import Members
 from lirpg.meta import Adam
-from lirpg.meta.model import Model
-from lirpg.networks.layers import width
+from lirpg.meta.model import Model, Network
+from lirpg.rows import with_row
 
 
 class Draw(NamedTuple):
     """The data of one cycle. Rewards are worked out from it now, so none in the replay is stale."""
 
-    rollout: Rollout  # [n, S·B]: n consecutive steps, for each row of S critic steps
+    rollout: Rollout  # [P, n, S·B]: n consecutive steps, for each row of S critic steps
     real: np.ndarray  # false past an episode's end
     noise: np.ndarray | None
 
@@ -35,43 +36,53 @@ class Draw(NamedTuple):
 class OffPolicy(Learner):
     """The bounds of an action are ±1 here."""
 
-    sampling, rollout_steps = "replay", 1
+    STATE = *Learner.STATE, "targets", "owed", "replay"
+    sampling, rollout_steps, delay = "replay", 1, 1
+    rules: list[Deterministic]
 
-    def __init__(self, config: Config, spaces: Spaces) -> None:
-        _check_actions(config, spaces)
-        super().__init__(config, spaces)
-        settings, self.width = self.settings, width(spaces.action)
-        self.actor = self.models["actor"] = self._model(self._actor, settings.actor_lr, "agent", 0)
+    def __init__(self, members: Members, spaces: Spaces) -> None:
+        _check_actions(members.config, spaces)
+        super().__init__(members, spaces)
+        self.actor = self.models["actor"] = self._model(self._actor, "agent", 0)
         self.critic = self.models["critic"] = self.new_critic("agent", 1)
         self.targets = {name: model.state.params for name, model in self.models.items()}
-        rates = settings.actor_lr, settings.critic_lr, settings.tau
-        self.rates: Any = Rates._make(map(self.tensor, rates))
-        self.rule, self.update_every = self._rule(), math.ceil(settings.update_every)
-        self.price = Fraction(settings.update_every).limit_denominator(1000)
-        self.step = Program(self.rule.step)
-        self.replay, self.owed = Replay(settings.buffer_size, config.env.num_envs), 0
+        self.rates: Any = Rates(
+            members.setting(lambda own: own.learner.actor_lr),
+            members.setting(lambda own: own.learner.critic_lr),
+            members.setting(lambda own: own.learner.tau),
+        )
+        self.gamma = members.numbers(lambda own: own.gamma)
+        self.rules = list(map(self._rule, self.actor.networks, self.critic.networks))
+        self.policy = Program(members, [rule.act for rule in self.rules])
+        self.step = Program(members, [rule.step for rule in self.rules])
+        self.update_every, self.owed = math.ceil(self.settings.update_every), 0
+        self.price = Fraction(self.settings.update_every).limit_denominator(1000)
+        self.replay = [Replay(own.learner.buffer_size, own.env.num_envs) for own in members.configs]
 
     @abstractmethod
-    def _actor(self) -> nn.Module: ...
+    def _actor(self, config: Config) -> nn.Module: ...
 
     @abstractmethod
-    def _critic(self) -> nn.Module: ...
+    def _critic(self, config: Config) -> nn.Module: ...
 
     @abstractmethod
-    def _rule(self) -> Deterministic: ...
+    def _rule(self, actor: Network, critic: Network) -> Deterministic: ...
 
-    def _noise(self, rows: int) -> np.ndarray | None:
+    def _update_noise(self, member: int, rng: np.random.Generator, rows: int) -> np.ndarray | None:
         """The random numbers that an update needs, since it may draw none itself."""
         return None
 
-    def _model(self, build: Callable[[], nn.Module], lr: float, *stream: Any) -> Model:
-        with seeding.torch_stream(self.config.seed, *stream):
-            module = build().to(self.config.device)
-        hold = self.config.meta.detach_second_moment
-        return Model(module, Adam(lr, eps=1e-8, detach_second_moment=hold))
+    def _model(self, build: Callable[[Config], nn.Module], *stream: Any) -> Model:
+        def network(_: int, config: Config) -> Network:
+            with seeding.torch_stream(config.seed, *stream):
+                module = build(config).to(config.device)
+            hold = config.meta.detach_second_moment
+            return Network(module, Adam(1.0, eps=1e-8, detach_second_moment=hold))
+
+        return Model(self.members.built(network))
 
     def new_critic(self, *stream: Any) -> Model:
-        return self._model(self._critic, self.settings.critic_lr, *stream)
+        return self._model(self._critic, *stream)
 
     @property
     def state(self) -> Networks:
@@ -83,90 +94,85 @@ class OffPolicy(Learner):
         self.actor.state, self.critic.state, self.targets["actor"], self.targets["critic"] = nets
 
     def explore(self, obs: np.ndarray) -> np.ndarray:
-        if self.steps < self.settings.warmup_steps and not self.config.init_from:
-            return self.action_rng.uniform(-1, 1, (len(obs), self.width))
-        return self._explore(obs)
-
-    def _explore(self, obs: np.ndarray) -> np.ndarray:
-        return self.act(obs, self.action_rng)
+        if self.members.steps < self.settings.warmup_steps and not self.config.init_from:
+            shape = obs.shape[1], self.width
+            return np.array([rng.uniform(-1, 1, shape) for rng in self.streams[0]])
+        return super().explore(obs)
 
     def remember(self, rollout: Rollout, cycles: int = 1) -> int:
         """Store a rollout, and return how many times `cycles` cycles are now due."""
-        self.replay.add(rollout)
-        if self.steps < self.settings.warmup_steps:
+        for member in self.members.active:
+            self.replay[member].add(rollout.of(member))
+        if self.members.steps < self.settings.warmup_steps:
             return 0
-        earned = rollout.reward.size * self.price.denominator
-        due, self.owed = divmod(self.owed + earned, cycles * self.rule.delay * self.price.numerator)
+        earned = rollout.reward[0].size * self.price.denominator
+        due, self.owed = divmod(self.owed + earned, cycles * self.delay * self.price.numerator)
         return due
 
     def advance(self, rollout: Rollout) -> None:
-        before = self.steps
+        before = self.members.steps
         super().advance(rollout)
-        if before < max(self.settings.warmup_steps, 1) <= self.steps and not self.config.init_from:
-            self._choose_normalizer()
+        warm = before < max(self.settings.warmup_steps, 1) <= self.members.steps
+        undecided = self.config.env.normalize_obs == "auto" and not self.config.init_from
+        if warm and undecided and self.spaces.has_scale:
+            self.members.each(self._choose_normalizer)
 
-    def _choose_normalizer(self) -> None:
+    def _choose_normalizer(self, member: int) -> None:
         """These learners are tuned on raw observations, but only on those of an ordinary size."""
-        if self.config.env.normalize_obs == "auto" and self.spaces.has_scale:
-            seen = self.replay.columns["obs"][: self.replay.added]
-            if is_ill_scaled(seen, self.spaces.obs):
-                self.normalizer.enable(seen)
+        seen = self.replay[member].columns["obs"][: self.replay[member].added]
+        if is_ill_scaled(seen, self.spaces.obs):
+            self.normalizer.enable(member, seen.reshape(-1, *seen.shape[2:]))
 
     def hurry(self) -> None:
-        self.steps = max(self.steps, self.settings.warmup_steps)
+        self.members.steps = max(self.members.steps, self.settings.warmup_steps)
 
     def draw(self, newest: Rollout, cycles: int = 1) -> list[Draw]:
-        size = self.rule.delay * self.settings.batch_size
-        steps, real = self.replay.sample(self.batch_rng, cycles * size, self.settings.n_step)
-        noise, draws = self._noise(cycles * size), []
+        size = self.delay * self.settings.batch_size
+
+        def sample(member: int) -> Any:
+            rng = self.streams[1][member]
+            found = self.replay[member].sample(rng, cycles * size, self.settings.n_step)
+            return *found, self._update_noise(member, rng, cycles * size)
+
+        (columns, real, noise), draws = self.members.stacked(sample), []
         for first in range(0, cycles * size, size):
             part = slice(first, first + size)
-            arrays: Any = (array[:, part] for array in steps[:7])  # type: ignore[call-overload]
-            info = {key: values[:, part] for key, values in steps.info.items()}
-            rollout = Rollout._make((*arrays, newest.scale, newest.limit, info))
-            draws.append(Draw(rollout, real[:, part], None if noise is None else noise[part]))
+            rollout = as_rollout({name: x[:, :, part] for name, x in columns.items()}, newest)
+            draws.append(Draw(rollout, real[..., part], None if noise is None else noise[:, part]))
         return draws
 
     def _by_step(self, array: np.ndarray) -> Tensor:
-        return self.tensor(array.reshape(self.rule.delay, -1, *array.shape[1:]))
+        return self.tensor(array.reshape(len(array), self.delay, -1, *array.shape[2:]))
 
-    def discounts(self, draw: Draw, gamma: float) -> tuple[Tensor, Tensor]:
+    def discounts(self, draw: Draw, gamma: np.ndarray) -> tuple[Tensor, Tensor]:
         """The weights of the n rewards, and that of the value after them."""
-        weights = draw.real * gamma ** np.arange(len(draw.real))[:, None]
-        last = ~draw.rollout.terminated[-1] * gamma ** draw.real.sum(0, dtype=float)
-        return self.tensor(weights.reshape(len(weights), self.rule.delay, -1)), self._by_step(last)
+        members, steps, _ = draw.real.shape
+        weights = draw.real * gamma[:, None, None] ** np.arange(steps)[:, None]
+        last = ~draw.rollout.terminated[:, -1] * gamma[:, None] ** draw.real.sum(1, dtype=float)
+        return self.tensor(weights.reshape(members, steps, self.delay, -1)), self._by_step(last)
 
-    def batch(self, draw: Draw, steps: Any = None) -> Batch:
-        rollout, (weights, discount) = draw.rollout, self.discounts(draw, self.config.gamma)
-        obs, next_obs = self.normalizer(rollout.obs[0]), self.normalizer(rollout.next_obs[-1])
-        seen: Any = map(self._by_step, (obs, rollout.action[0], next_obs))
+    def batch(self, draw: Draw, reward: Tensor | None = None) -> Batch:
+        rollout, (weights, discount) = draw.rollout, self.discounts(draw, self.gamma)
+        obs, next_obs = map(self.normalizer, (rollout.obs[:, 0], rollout.next_obs[:, -1]))
+        seen: Any = map(self._by_step, (obs, rollout.action[:, 0], next_obs))
         noise = None if draw.noise is None else self._by_step(draw.noise)
-        return Batch(steps, Transitions._make((*seen, None, discount, noise)), weights, self.rates)
+        return Batch(Transitions._make((*seen, None, discount, noise)), weights, self.rates, reward)
 
     def learn(self, rollout: Rollout, reward: Reward) -> Metrics:
         logs = []
         for _ in range(self.remember(rollout)):
             (draw,) = self.draw(rollout)
-            self.state, metrics = self.step(self.state, self.batch(draw), reward(draw.rollout))
+            self.state, metrics = self.step(self.state, self.batch(draw, reward(draw.rollout)))
             logs.append(metrics)
         return average(logs)
 
-    def cut(self, envs: list[int]) -> None:
-        self.replay.cut(envs)
+    def cut(self, member: int, envs: list[int]) -> None:
+        self.replay[member].cut(envs)
 
-    def start_from(self, saved: dict[str, Any]) -> None:
-        super().start_from(saved)
-        self.targets = {name: model.state.params for name, model in self.models.items()}
-
-    def state_dict(self) -> dict[str, Any]:
-        own = {"targets": self.targets, "owed": self.owed, "replay": self.replay.state_dict()}
-        return super().state_dict() | own
-
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        super().load_state_dict(saved)
-        self.targets = {k: v.to(self.config.device, copy=True) for k, v in saved["targets"].items()}
-        self.owed = saved["owed"]
-        self.replay.load_state_dict(saved["replay"])
+    def start_from(self, member: int, saved: dict[str, Any]) -> None:
+        super().start_from(member, saved)
+        own = {name: model.params(member) for name, model in self.models.items()}
+        self.targets = with_row(self.targets, member, own)
 
 
 def _check_actions(config: Config, spaces: Spaces) -> None:

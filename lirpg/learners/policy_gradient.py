@@ -1,19 +1,61 @@
 """The maths of A2C and PPO, as pure functions. A2C is PPO with one step and no clipping."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from lirpg.config import Config
 from lirpg.config.references import resolve
+from lirpg.envs.normalizers import CLIP
+from lirpg.envs.spaces import Spaces
 from lirpg.learners.base import Metrics
-from lirpg.meta import State, ratio_loss
+from lirpg.meta import State
 from lirpg.meta.functional import tracked
-from lirpg.meta.model import Model
-from lirpg.returns import discounted_sum, gae, same_shape, standardize
+from lirpg.meta.losses import surrogate
+from lirpg.meta.optimizers import Optimizer
+from lirpg.returns import gae, same_shape, standardize
 
 Loss = tuple[str | None, str]  # a user's `module:Name`, and the config key that names it
+
+
+class Coefficients(NamedTuple):
+    """Tensors, so that a sweep over them shares one compiled update, and so that η can set them."""
+
+    gamma: Tensor
+    gae_lambda: Tensor
+    entropy_coef: Tensor
+    value_coef: Tensor
+    clip: Tensor | None
+
+
+class Values(NamedTuple):
+    """A critic's, for a rollout [T, N]."""
+
+    now: Tensor  # V(s)
+    next: Tensor  # V(s′), or 0 after a termination
+    goes_on: Tensor  # false where an episode ends
+
+    def advantage(self, reward: Tensor, coef: Coefficients) -> Tensor:
+        """As rows. It is differentiable in the rewards, in γ and in λ."""
+        decay = coef.gamma * coef.gae_lambda * self.goes_on
+        return gae(reward, self.now, self.next, coef.gamma.expand_as(reward), decay).flatten()
+
+
+class Played(NamedTuple):
+    """A rollout, as one critic sees it."""
+
+    obs: Tensor  # T·N rows
+    action: Tensor
+    goes_on: Tensor  # [T, N]
+    beyond: Tensor  # [T, N]: V(s′) at a time limit and in the last row, and otherwise 0
+
+    def values(self, rows: Tensor) -> Values:
+        """From the critic's V(s). V(s′) is the next row's, if the episode goes on."""
+        now = rows.view_as(self.beyond)
+        following = torch.where(self.goes_on[:-1], now[1:], self.beyond[:-1])
+        return Values(now, torch.cat([following, self.beyond[-1:]]), self.goes_on)
 
 
 class Samples(NamedTuple):
@@ -28,49 +70,11 @@ class Samples(NamedTuple):
     def __call__(self, rows: Tensor) -> "Samples":
         return Samples._make(column[rows] for column in self)
 
-    def plus(self, returns: Tensor) -> "Samples":
-        """An advantage is linear in the rewards, so theirs can be added afterwards."""
-        return self._replace(advantage=self.advantage + returns)
-
-    @staticmethod
-    def join(parts: Sequence["Samples"]) -> "Samples":
-        if len(parts) == 1:
-            return parts[0]
-        return Samples._make(torch.cat(columns) for columns in zip(*parts, strict=True))
-
-
-class Trajectory(NamedTuple):
-    """A rollout, as a critic sees it."""
-
-    obs: Tensor  # the T·N rows, and then the next observation of each row in `stops`
-    stops: Tensor  # the rows at a time limit or at the rollout's end
-    reward: Tensor  # [T, N]
-    discount: Tensor  # [T, N]: γ, or 0 at a termination
-    decay: Tensor  # [T, N]: γλ, or 0 where an episode or the rollout ends
-
-    def advantage(self, values: Tensor) -> Tensor:
-        """V(s′) is the next row's V(s), except in `stops`."""
-        reward, rows = self.reward, self.reward.numel()
-        following = values[:rows].roll(-reward.shape[1]).index_copy(0, self.stops, values[rows:])
-        value, following = values[:rows].view_as(reward), following.view_as(reward)
-        return gae(reward, value, following, self.discount, self.decay).flatten()
-
-
-class Coefficients(NamedTuple):
-    """Tensors, so that a sweep over them shares one compiled update."""
-
-    entropy: Tensor
-    value: Tensor
-    clip: Tensor | None
-
 
 class Batch(NamedTuple):
-    """What one step trains on, but for the reward."""
+    """What one step trains on. The reward is in the samples' advantages."""
 
-    steps: Any  # what the reward reads
-    samples: Samples  # of the whole rollout, with the advantages of a reward of 0
-    decay: Any  # [T, N]
-    rows: Tensor
+    samples: Samples
     lr: Tensor
     coef: Coefficients
 
@@ -82,17 +86,37 @@ class OuterBatch(NamedTuple):
 
 
 class PolicyGradient:
-    def __init__(self, agent: Model, normalize: bool, clip_value: bool, loss: Loss) -> None:
-        self.agent, self.normalize, self.clip_value = agent, normalize, clip_value
-        self.own_loss = loss
+    """`agent(params, obs)` gives the policy and V(s)."""
+
+    def __init__(
+        self, agent: Callable[..., Any], optimizer: Optimizer, config: Config, spaces: Spaces
+    ) -> None:
+        self.agent, self.optimizer, self.action_shape = agent, optimizer, spaces.action.shape or ()
+        self.normalize = config.learner.normalize_advantage
+        self.clip_value = getattr(config.learner, "clip_value", False)
+        self.own_loss = config.learner.policy_loss, f"{config.section}.policy_loss"
 
     @torch.no_grad()
-    def advantages(self, params: Tensor, trajectory: Trajectory, action: Tensor) -> Samples:
-        rows = len(action)
-        policy, values = self.agent(params, trajectory.obs)
-        log_prob = policy._make((policy[0][:rows], policy[1])).log_prob(action)
-        advantage = trajectory.advantage(values)
-        return Samples(trajectory.obs[:rows], action, log_prob, values[:rows], advantage)
+    def act(self, params: Tensor, obs: Tensor, noise: Tensor) -> tuple[Tensor]:
+        policy, _ = self.agent(params, obs, value=False)
+        return (policy.sample(noise).view(-1, *self.action_shape),)
+
+    @torch.no_grad()
+    def value(self, params: Tensor, obs: Tensor) -> tuple[Tensor]:
+        return (self.agent(params, obs)[1],)
+
+    def survey(self, params: Tensor, played: Played) -> tuple[Tensor, Values]:
+        """log π(a | s) and the values, before any step."""
+        policy, value = self.agent(params, played.obs)
+        return policy.log_prob(played.action), played.values(value)
+
+    @torch.no_grad()
+    def advantages(
+        self, params: Tensor, played: Played, reward: Tensor, coef: Coefficients
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The rest of `Samples`."""
+        log_prob, values = self.survey(params, played)
+        return log_prob, values.now.flatten(), values.advantage(reward, coef)
 
     def loss(self, params: Tensor, batch: Samples, coef: Coefficients) -> tuple[Tensor, Metrics]:
         """L = L_policy + c_v · L_value − c_e · entropy. No part detaches the advantage."""
@@ -100,14 +124,14 @@ class PolicyGradient:
         log_prob, entropy = policy.log_prob(batch.action), policy.entropy()
         value_loss = self.value_loss(value, batch.value, batch.value + batch.advantage, coef)
         policy_loss = self._policy_loss(log_prob, batch, coef, self.own_loss)
-        shift = log_prob.detach() - batch.log_prob
+        shift = (log_prob - batch.log_prob).detach()
         metrics = {
             "loss/policy": policy_loss.detach(),
             "loss/value": value_loss.detach(),
             "policy/entropy": entropy.detach(),
             "policy/kl": (shift.exp() - 1 - shift).mean(),
         }
-        return policy_loss + coef.value * value_loss - coef.entropy * entropy, metrics
+        return policy_loss + coef.value_coef * value_loss - coef.entropy_coef * entropy, metrics
 
     def _policy_loss(
         self, log_prob: Tensor, batch: Samples, coef: Coefficients, own: Loss
@@ -116,7 +140,8 @@ class PolicyGradient:
         reference, key = own
         if reference:  # found only now, so that an agent can act where its loss is not installed
             return resolve(reference, key)(log_prob, batch.log_prob, advantage).mean()
-        return ratio_loss(log_prob, batch.log_prob, advantage, coef.clip)
+        same_shape(log_prob, batch.log_prob, advantage)
+        return surrogate((log_prob - batch.log_prob).exp(), advantage, coef.clip)
 
     def value_loss(self, value: Tensor, old: Tensor, target: Tensor, coef: Coefficients) -> Tensor:
         """½ (V − G)². With `clip_value`, moving V more than the clip from `old` earns nothing."""
@@ -127,29 +152,25 @@ class PolicyGradient:
             error = torch.where(error >= clipped, error, clipped)
         return 0.5 * error.mean()
 
-    def step(
-        self, state: State, samples: Samples, rows: Tensor, lr: Tensor, coef: Coefficients
-    ) -> tuple[State, Metrics]:
-        """θ′ = θ − α ∇θ L, with no graph kept."""
+    def step(self, whole: Batch, state: State, rows: tuple[Tensor]) -> tuple[State, Metrics]:
+        """θ′ = θ − α ∇θ L on some rows, with no graph kept."""
         params = tracked(state).params
-        loss, metrics = self.loss(params, samples(rows), coef)
+        loss, metrics = self.loss(params, whole.samples(*rows), whole.coef)
         (grad,) = torch.autograd.grad(loss, params)
-        return self.agent.optimizer.apply(grad, state, lr), metrics
+        return self.optimizer.apply(grad, state, whole.lr), metrics
 
-    def update(self, state: State, batch: Batch, reward: Tensor) -> tuple[State, Metrics]:
-        """The same step on the rewards [T, N], and differentiable in them."""
-        return self.update_on_returns(state, batch, returns(reward, batch.decay)[batch.rows])
-
-    def update_on_returns(self, state: State, batch: Batch, sums: Tensor) -> tuple[State, Metrics]:
-        loss, metrics = self.loss(state.params, batch.samples(batch.rows).plus(sums), batch.coef)
-        return self.agent.optimizer.step(loss, state, batch.lr), metrics
+    def update(self, state: State, batch: Batch) -> tuple[State, Metrics]:
+        """The same step, through `higher`, so that θ′ is differentiable in the batch."""
+        loss, metrics = self.loss(state.params, batch.samples, batch.coef)
+        return self.optimizer.step(loss, state, batch.lr), metrics
 
     def outer_loss(self, state: State, outer: OuterBatch) -> Tensor:
         """−mean(A · π(a|s; θ) / π_old(a|s)), clipped if the inner loss is."""
         policy, _ = self.agent(state.params, outer.samples.obs, value=False)
         return self._policy_loss(policy.log_prob(outer.samples.action), *outer)
 
-
-def returns(reward: Tensor, decay: Tensor) -> Tensor:
-    """Σ (γλ)ⁱ r[t + i], as rows: what the rewards add to each advantage."""
-    return discounted_sum(reward, decay).flatten()
+    def choose(self, state: tuple[Tensor, ...], obs: Tensor, noise: Tensor) -> Tensor:
+        """As `act`, on raw observations. `state` is θ, and the normaliser's numbers if it is on."""
+        params, *numbers = state
+        seen = ((obs - numbers[0]) * numbers[1]).clamp(-CLIP, CLIP) if numbers else obs
+        return self.act(params, seen, noise)[0]

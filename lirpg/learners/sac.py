@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import grad
 
-from lirpg.compilation import Program
 from lirpg.config import Config
 from lirpg.envs.spaces import Spaces
 from lirpg.learners.base import Metrics
 from lirpg.learners.deterministic import Deterministic, Networks, OuterBatch, Transitions
 from lirpg.learners.off_policy import OffPolicy
-from lirpg.meta.model import Model
+from lirpg.members import Members
+from lirpg.meta.model import Network
 from lirpg.networks.stochastic import SquashedActor, TwinCritics
 from lirpg.returns import same_shape
 
@@ -33,11 +33,15 @@ class Soft(Deterministic):
 
     pays_entropy = True
 
-    def with_critic(self, critic: Model) -> Self:
+    def with_critic(self, critic: Network) -> Self:
         """That critic judges a step by the reward alone."""
         other = super().with_critic(critic)
         other.pays_entropy = False
         return other
+
+    @torch.no_grad()
+    def act(self, params: Tensor, obs: Tensor, noise: Tensor) -> tuple[Tensor]:
+        return (self.actor(params, obs, noise)[0],)
 
     def target(self, actor: Tensor, critic: Tensor, batch: Transitions) -> Tensor:
         """y = r + γ (min_j Q′_j(s′, a′) − α log π(a′ | s′))."""
@@ -76,31 +80,25 @@ class Soft(Deterministic):
 
 
 class SAC(OffPolicy):
-    def __init__(self, config: Config, spaces: Spaces) -> None:
-        super().__init__(config, spaces)
-        self.policy, entropy = Program(self._policy, takes_arrays=True), config.sac.target_entropy
-        entropy = float(-self.width) if entropy is None else entropy
-        self.rates = SoftRates._make((*self.rates, self.tensor(entropy)))
+    def __init__(self, members: Members, spaces: Spaces) -> None:
+        super().__init__(members, spaces)
+        given = self.config.sac.target_entropy
+        entropy = members.setting(lambda _: -self.width if given is None else given)
+        self.rates = SoftRates._make((*self.rates, entropy))
 
-    def _actor(self) -> nn.Module:
-        own, alpha = self.config.network.policy, self.settings.initial_temperature
+    def _actor(self, config: Config) -> nn.Module:
+        own, alpha = config.network.policy, self.settings.initial_temperature
         return SquashedActor(self.spaces.obs, self.spaces.action, self.settings.hidden, own, alpha)
 
-    def _critic(self) -> nn.Module:
-        own = self.config.network.critic
+    def _critic(self, config: Config) -> nn.Module:
+        own = config.network.critic
         return TwinCritics(self.spaces.obs, self.spaces.action, self.settings.hidden, own)
 
-    def _rule(self) -> Soft:
-        return Soft(self.actor, self.critic, delay=1, invert=False, huber=False)
+    def _rule(self, actor: Network, critic: Network) -> Soft:
+        return Soft(actor, critic, self.delay, invert=False, huber=False)
 
-    def _noise(self, rows: int) -> np.ndarray:
-        return self.batch_rng.standard_normal((rows, 2, self.width), np.float32)
+    def noise(self, member: int, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.standard_normal(shape, np.float32)
 
-    def _policy(self, params: Tensor, obs: Tensor, noise: Tensor) -> tuple[Tensor]:
-        with torch.no_grad():
-            return (self.actor(params, obs, noise)[0],)
-
-    def act(self, obs: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        draw: Any = np.zeros if rng is None else rng.standard_normal
-        noise = draw((len(obs), self.width), np.float32)
-        return self._ask(self.policy, self.actor.state.params, self.normalizer(obs), noise)
+    def _update_noise(self, member: int, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return rng.standard_normal((rows, 2, self.width), np.float32)

@@ -1,5 +1,6 @@
 """All that outlives a life: the reward's parameters η, and the lifetime critic."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ from torch import Tensor, nn
 
 from lirpg import seeding
 from lirpg.config import Config
-from lirpg.envs.rollout import tensor
+from lirpg.envs.rollout import Rollout
 from lirpg.errors import UsageError
 from lirpg.meta import Adam, State
-from lirpg.meta.functional import trainable
-from lirpg.meta.model import Model
+from lirpg.meta.model import Model, Network
 from lirpg.meta.optimizers import Partitioned
+from lirpg.metagrad.eta import size_of
 from lirpg.networks.history import History
 from lirpg.networks.layers import to_float
 from lirpg.rewards import RewardSource, Term
@@ -33,7 +34,7 @@ def _refuse_leaks(part: Component) -> None:
             f"{part.key} learns in observe(), so it would carry one life into the next. "
             "Keep what it learns in its memory (Term.initial_memory)."
         )
-    if part.normalizer.enabled or part.gate:
+    if part.normalizer.whole.any or part.gate:
         raise UsageError(
             f"{part.key}.load_from: lifetimes cannot use a reward that normalises observations "
             "or has a weight for each state."
@@ -43,7 +44,7 @@ def _refuse_leaks(part: Component) -> None:
 class _Networks(nn.Module):
     def __init__(self, config: Config, mixture: Mixture) -> None:
         super().__init__()
-        self.reward, spaces = mixture.weighted, mixture.spaces
+        self.reward, spaces = mixture.weighted[0], mixture.spaces
         if mixture.trainable:
             with seeding.torch_stream(config.seed, "reward", 1):
                 self.lifetime_critic = History(spaces.obs, spaces.action, config.lifetime, True)
@@ -63,6 +64,20 @@ class _Networks(nn.Module):
         return total, after
 
 
+class SharedReward(Mixture):
+    """Its terms learn nothing from a rollout, and what they remember is kept with each life."""
+
+    def observe(self, rollout: Rollout) -> Rollout:
+        return rollout
+
+    def advance(self, rollout: Rollout) -> None:
+        pass
+
+    def metrics(self, member: int, slopes: np.ndarray | None) -> dict[str, float]:
+        weights = self.learned_weights(member)
+        return {f"terms/{name}/weight": weight for name, weight in weights.items()}
+
+
 class LifeEta:
     """`model` holds them as one vector. A reward that learns nothing has no model."""
 
@@ -75,52 +90,49 @@ class LifeEta:
         self.scale = min(config.lifetime.episodes or 1, 100) ** 0.5 / 2
         if not mixture.trainable:
             return
-        meta, reward = config.meta, mixture.weighted
+        meta, reward = config.meta, mixture.weighted[0]
         groups = [(reward.weights, meta.lr)] if reward.learned else []
         for part in (mixture.components[name] for name in reward.trained):
             groups.append((part.term, part.settings.lr or meta.lr))  # type: ignore[arg-type]
-        rates = [0.0 if meta.frozen else lr for _, lr in groups] + [meta.lr]
-        modules = *(module for module, _ in groups), self.module.lifetime_critic
-        sizes = [sum(p.numel() for p in trainable(module).values()) for module in modules]
+        self.rates = np.array([0.0 if meta.frozen else lr for _, lr in groups] + [meta.lr])
+        sizes = [size_of(module) for module, _ in groups] + [size_of(self.module.lifetime_critic)]
         adam = Adam(1.0, eps=1e-8, max_grad_norm=meta.max_grad_norm)
-        self.model = model = Model(self.module, Partitioned([(size, adam) for size in sizes]))
-        self.rates, self.reward_size = tensor(rates, config.device), sum(sizes[:-1])
+        self.network = Network(self.module, Partitioned([(size, adam) for size in sizes]))
+        self.model, self.reward_size = Model([self.network]), sum(sizes[:-1])
         for part in mixture.components.values():
-            part.sync = model.synced
-        mixture.learned_values = lambda: model.state.params[: len(reward.learned)].tolist()
+            part.sync = partial(self.model.synced, 0)
 
     @property
     def params(self) -> tuple[Tensor | None, Tensor]:
-        """The vector, and the terms' weights."""
+        """The vector, and the terms' weights, each with a leading axis of 1."""
         return self.model.state.params if self.model else None, self.mixture.numbers[0]
 
     def reward(self, params: Any, steps: Steps, memories: Memories) -> tuple[Tensor, Memories]:
         if self.model is None:
             return self.module(steps, memories, params[1])
-        return self.model(params[0], steps, memories, params[1])
+        return self.network(params[0], steps, memories, params[1])
 
     def value(self, params: Any, steps: Steps, memory: Tensor | None) -> tuple[Tensor, Tensor]:
-        assert self.model
-        value, after = self.model(params[0], steps, memory, None)
+        value, after = self.network(params[0], steps, memory, None)
         return self.scale * value, after
 
     def fresh(self, count: int) -> tuple[Memories, Tensor | None]:
         """The terms' memories and the critic's, at the start of `count` lives."""
         terms = {name: part.fresh_memory(count) for name, part in self.mixture.components.items()}
         size = self.module.lifetime_critic.size if self.model else 0
-        return terms, self.rates.new_zeros(count, size) if size else None
+        return terms, self.params[1].new_zeros(count, size) if size else None
 
     def keep_in_bounds(self) -> None:
         """Each learned weight keeps its sign, or stays between its `min` and `max`."""
         if self.model and (places := self.mixture.places):
-            bounds = np.array(self.mixture.weighting.allowed())[:, places]
-            state, device = self.model.state, self.mixture.config.device
-            weights = state.params[: len(places)].clamp(*tensor(bounds, device))
-            self.model.state = state._replace(
-                params=torch.cat([weights, state.params[len(places) :]])
-            )
+            bounds = self.mixture.members.tensor(self.mixture.weighting.allowed()[..., places])
+            weights, rest = self.model.state.params.tensor_split([len(places)], 1)
+            params = torch.cat([weights := weights.clamp(*bounds), rest], 1)
+            self.model.state = self.model.state._replace(params=params)
+            self.mixture.weights = self.mixture.weights.copy()
+            self.mixture.weights[:, places] = weights.cpu().numpy()
 
     def outer_step(self, gradient: Tensor, state: State, lr: Tensor) -> tuple[State, Tensor]:
         """The next state, and the norm of the reward's own gradient."""
-        assert self.model
-        return self.model.optimizer.apply(gradient, state, lr), gradient[: self.reward_size].norm()
+        state = self.network.optimizer.apply(gradient, state, lr)
+        return state, gradient[: self.reward_size].norm()

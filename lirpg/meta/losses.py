@@ -15,7 +15,10 @@ def ratio_loss(
     The advantage is not detached, because in an inner loss it carries the meta-gradient.
     """
     same_shape(log_prob, old_log_prob, advantage)
-    ratio = (log_prob - old_log_prob.detach()).exp()
+    return surrogate((log_prob - old_log_prob.detach()).exp(), advantage, clip)
+
+
+def surrogate(ratio: Tensor, advantage: Tensor, clip: float | Tensor | None) -> Tensor:
     if clip is not None:
         ratio = torch.where(advantage >= 0, ratio.clamp(max=1 + clip), ratio.clamp(min=1 - clip))
     return -(ratio * advantage).mean()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from lirpg import seeding
 from lirpg.compilation import Program
 from lirpg.config import Config
 from lirpg.config.references import resolve
-from lirpg.envs.rollout import tensor
+from lirpg.config.rewards import INTRINSIC
+from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError
 from lirpg.learners.base import Metrics
-from lirpg.meta import Adam, RMSprop, State
+from lirpg.meta import Adam, RMSprop, State, call
 from lirpg.meta.functional import trainable, unflatten
-from lirpg.meta.model import Model
+from lirpg.meta.model import Model, Network
 from lirpg.meta.optimizers import Optimizer, Partitioned
 from lirpg.networks.actor_critic import Critic
 from lirpg.networks.layers import Trunk, to_float
@@ -35,22 +37,32 @@ class Outputs(NamedTuple):
     penalty: Any
     value: Any  # V_ex, if observations were given
 
+    @property
+    def metrics(self) -> Metrics:
+        return {"meta/penalty": self.penalty} if isinstance(self.penalty, Tensor) else {}
+
+
+def paired_term(config: Config, reward: Weighted) -> Component | None:
+    """As in the paper, LIRPG's reward and V_ex share a CNN, a rate and a clip."""
+    last = reward.components[reward.trained[-1]] if reward.trained else None
+    return last if last and last.settings.kind == "lirpg" and not config.off_policy else None
+
 
 class _Networks(nn.Module):
     """The reward, and V_ex. An off-policy learner's extrinsic critic is a Q, and is not here."""
 
-    def __init__(self, config: Config, mixture: Mixture, paired: Component | None) -> None:
+    def __init__(self, config: Config, reward: Weighted, spaces: Spaces) -> None:
         super().__init__()
-        self.reward: Weighted = mixture.weighted
+        self.reward, paired = reward, paired_term(config, reward)
         self.penalty = config.meta.penalty
         # In a list, so that its weights are not registered a second time.
         self.shared: list[Trunk | None] = [paired.term.network.trunk if paired else None]  # type: ignore[union-attr,list-item]
         if not config.off_policy:
-            spaces = (paired.own_spaces if paired else mixture.spaces).obs, mixture.spaces.action
+            seen = (paired.own_spaces if paired else spaces).obs, spaces.action
             with seeding.torch_stream(config.seed, "reward", 1):
                 if paired:
                     torch.set_rng_state(paired.stream)
-                self.extrinsic_critic = Critic(*spaces, config.network, self.shared[0])
+                self.extrinsic_critic = Critic(*seen, config.network, self.shared[0])
 
     def forward(
         self, inputs: Sequence[Inputs], obs: Tensor | None = None, rows: Tensor | None = None
@@ -70,8 +82,8 @@ class _Networks(nn.Module):
             value = self.extrinsic_critic(obs, seen)
         return Outputs([reward for reward, _ in results], penalty / max(1, len(results)), value)
 
-    def term(self, name: str, seen: Seen) -> Tensor:
-        return self.reward.value(name, seen)
+    def intrinsic(self, seen: Seen) -> Tensor:
+        return self.reward.value(INTRINSIC, seen)
 
     def _penalty(self, parts: dict[str, Tensor]) -> Tensor:
         try:
@@ -106,116 +118,121 @@ def _rounds_per_step(config: Config, delay: int) -> float:
     return min(1, rows / ROUND) / updates * config.meta.reward_every * config.meta.unroll * delay
 
 
-class Eta(Model):
-    """η takes one step for every `meta.reward_every` meta-gradients, along their sum.
+class OwnEta(Network):
+    """One member's. It is one vector, and each of its parts has its own optimiser and rate.
 
-    It is one vector: the learned weights, their functions of the state, each term's own
-    parameters, and the extrinsic critic. Each of those has its own optimiser and rate. The
-    weights' rate is 0: their optimiser only averages the meta-gradient, for `Weighting` to read.
+    Those are the learned weights, their functions of the state, each term's own parameters, and
+    the extrinsic critic. The weights' rate is 0: their optimiser only averages the meta-gradient,
+    for `Weighting` to read.
     """
 
-    def __init__(self, config: Config, mixture: Mixture, delay: int = 1) -> None:
-        self.rounds = _rounds_per_step(config, delay)
-        self.config, self.mixture, reward = config, mixture, mixture.weighted
-        last = mixture.components[reward.trained[-1]] if reward.trained else None
-        # As in the paper, LIRPG's reward and V_ex share a CNN, a rate and a clip.
-        lirpg = last is not None and last.settings.kind == "lirpg"
-        self.paired = last if lirpg and not config.off_policy else None
-        module = _Networks(config, mixture, self.paired).to(config.device)
+    module: _Networks
+
+    def __init__(self, config: Config, reward: Weighted, spaces: Spaces, delay: int) -> None:
+        self.config, self.rounds = config, _rounds_per_step(config, delay)
         self.memory = 1 - min(0.5, self.rounds / 2)  # of the weights' averages: two rounds
+        module = _Networks(config, reward, spaces).to(config.device)
         parts = list(self._parts(module))
         super().__init__(module, Partitioned(parts))
-        self.rates = tensor([optimizer.lr for _, optimizer in parts], config.device)
-        self.waiting_rates = self.rates.clone()
-        self.waiting_rates[1 : 1 + len(reward.gated)] = 0
-        self.start = self.state.params
-        self.every, self.count = config.meta.reward_every, 0
-        self.pending: Tensor | None = None
-        self.step = Program(self._reward_step)
-        for component in mixture.components.values():
-            component.sync = self.synced
-        if reward.learned:
-            mixture.slopes, mixture.on_move = self._slopes, self._take_weights
-
-    def _slopes(self) -> np.ndarray:
-        """The mean of −∂L_ex/∂w over its root mean square, which is from −1 to 1."""
-        count, mean, square = (x.double().cpu().numpy() for x in self.state.moments[:3])
-        size = np.sqrt(square * (1 - self.memory**count))
-        return -np.divide(mean, size, 0 * mean, where=size > 0).clip(-1, 1)
-
-    def _take_weights(self, weights: np.ndarray) -> None:
-        params = torch.cat([tensor(weights, self.config.device), self.state.params[len(weights) :]])
-        self.state = self.state._replace(params=params)
+        self.rates = [optimizer.lr for _, optimizer in parts]
 
     def _parts(self, module: _Networks) -> Iterator[tuple[int, Optimizer]]:
         config, reward = self.config, module.reward
-        norm, weight_lr = config.meta.max_grad_norm, config.meta.weight_lr
-        critic = _size(getattr(module, "extrinsic_critic", nn.Identity()))
+        norm, paired = config.meta.max_grad_norm, paired_term(config, reward)
+        critic = size_of(getattr(module, "extrinsic_critic", nn.Identity()))
         paper = RMSprop if getattr(config.learner, "optimizer", "") == "rmsprop" else Adam
         if reward.learned:
             yield len(reward.learned), Adam(0.0, betas=(self.memory, self.memory), eps=_TINY)
         for gate in reward.gates:
-            yield (
-                _size(gate),
-                Adam(weight_lr * self.rounds / 20, eps=_TINY, max_grad_norm=norm),
-            )
-        for component in map(self.mixture.components.get, reward.trained):
-            assert component
+            lr = config.meta.weight_lr * self.rounds / 20
+            yield size_of(gate), Adam(lr, eps=_TINY, max_grad_norm=norm)
+        for component in (reward.components[name] for name in reward.trained):
             lr = component.settings.lr or config.meta.lr
-            if component is self.paired:
-                yield _size(component.term) + critic, paper(lr, max_grad_norm=norm)
+            if component is paired:
+                yield size_of(component.term) + critic, paper(lr, max_grad_norm=norm)
             else:
-                yield _size(component.term), Adam(lr, eps=_TINY, max_grad_norm=norm)
-        if critic and not self.paired:
+                yield size_of(component.term), Adam(lr, eps=_TINY, max_grad_norm=norm)
+        if critic and not paired:
             yield critic, paper(config.learner.lr, max_grad_norm=norm)
 
-    def _reward_step(self, grad: Tensor, state: State, lr: Tensor) -> State:
+    def reward_step(self, grad: Tensor, state: State, lr: Tensor) -> State:
+        """η ← η − β ∇η."""
         if self.config.meta.frozen:  # the critic still learns, so that the metrics mean the same
-            grad = self._only(grad, self.module.reward, keep=False)
+            pieces = self._outside(grad, self.module.reward)
+            grad = torch.cat([piece * outside for piece, outside in pieces])
         return self.optimizer.apply(grad, state, lr)
 
-    def _only(self, grad: Tensor, part: Any, keep: bool) -> Tensor:
-        inside, named = {id(p) for p in part.parameters()}, trainable(self.module)
-        pieces = unflatten(self.module, grad).items()
-        return torch.cat([x.flatten() * ((id(named[n]) in inside) == keep) for n, x in pieces])
+    def _outside(self, grad: Tensor, *parts: Any) -> list[tuple[Tensor, bool]]:
+        """Each piece of a gradient, and whether it is of none of these modules."""
+        inside = {id(p) for part in parts if part for p in part.parameters()}
+        pieces = zip(unflatten(self.module, grad).values(), self._weights, strict=True)
+        return [(piece.flatten(), id(weight) not in inside) for piece, weight in pieces]
 
-    def metrics(self, gradient: Tensor, penalty: Any) -> Metrics:
+    def metrics(self, gradient: Tensor) -> Metrics:
         """The norm is over what only the meta-gradient reaches, so no critic can hide a zero."""
-        module: Any = self.module
-        others = [m for m in (getattr(module, "extrinsic_critic", None), module.shared[0]) if m]
-        theirs, named = {id(p) for m in others for p in m.parameters()}, trainable(module)
-        own = [
-            x.flatten()
-            for n, x in unflatten(module, gradient).items()
-            if id(named[n]) not in theirs
-        ]
-        metrics = {"meta/grad_norm": torch.cat(own).norm()}
-        return metrics | ({"meta/penalty": penalty.detach()} if module.penalty else {})
+        others = getattr(self.module, "extrinsic_critic", None), self.module.shared[0]
+        own = [piece for piece, outside in self._outside(gradient, *others) if outside]
+        return {"meta/grad_norm": torch.cat(own).norm()}
 
-    def schedule(self, lr_factor: float) -> Tensor:
+    @torch.no_grad()
+    def scores(self, eta: Tensor, seen: Seen) -> tuple[Tensor]:
+        """LIRPG's reward, for the logs."""
+        return (call(self.module.intrinsic, eta, seen),)
+
+
+class Eta(Model):
+    """η takes one step for every `meta.reward_every` meta-gradients, along their sum."""
+
+    STATE = "pending", "count", "start"
+    networks: Sequence[OwnEta]
+
+    def __init__(self, reward: Mixture, delay: int = 1) -> None:
+        self.reward, members = reward, reward.members
+        super().__init__(
+            members.built(lambda i, own: OwnEta(own, reward.weighted[i], reward.spaces, delay))
+        )
+        self.rates = np.array([own.rates for own in self.networks])
+        self.gates = slice(1, 1 + len(reward.weighted[0].gated))  # among the rates
+        self.start, self.pending = self.state.params, torch.zeros_like(self.state.params)
+        self.every, self.count = members.config.meta.reward_every, 0
+        self.step = Program(members, [own.reward_step for own in self.networks])
+        for member, components in enumerate(reward.own):
+            for component in components.values():
+                component.sync = partial(self.synced, member)
+
+    def slopes(self) -> np.ndarray | None:
+        """The mean of each −∂L_ex/∂w over its root mean square, which is from −1 to 1."""
+        if not self.reward.learned:
+            return None
+        count, mean, square = (x.cpu().numpy().astype(float) for x in self.state.moments[:3])
+        size = np.sqrt(square * (1 - self.networks[0].memory ** count[:, None]))
+        return -np.divide(mean, size, 0 * mean, where=size > 0).clip(-1, 1)
+
+    def take_weights(self) -> None:
+        """Copy the learned weights into η, after `Weighting` has moved them."""
+        if places := self.reward.places:
+            weights = self.reward.members.tensor(self.reward.weights[:, places])
+            params = torch.cat([weights, self.state.params[:, len(places) :]], 1)
+            self.state = self.state._replace(params=params)
+
+    def schedule(self, lr_factor: np.ndarray) -> Tensor:
         """The rates. Until the objective has paid, a gate would follow only the critic's noise."""
-        rates = self.rates if self.mixture.statistics.informative else self.waiting_rates
-        return rates if lr_factor == 1 else rates * lr_factor
+        rates = self.rates * lr_factor[:, None]
+        rates[:, self.gates] *= self.reward.statistics.informative[:, None]
+        return self.reward.members.tensor(rates)
 
-    def accumulate(self, grad: Tensor, count: int, lr_factor: float = 1.0) -> None:
-        self.pending = grad if self.pending is None else self.pending + grad
+    def accumulate(self, grad: Tensor, count: int, lr_factor: np.ndarray) -> None:
+        self.pending = self.pending + grad if self.count else grad
         self.count += count
         if self.count >= self.every:
             self.state = self.step(self.pending, self.state, self.schedule(lr_factor))
-            self.pending, self.count = None, 0
+            self.pending, self.count = torch.zeros_like(grad), 0
 
-    def state_dict(self) -> dict[str, Any]:
-        own = {"pending": self.pending, "count": self.count, "start": self.start}
-        return super().state_dict() | own
-
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        def here(value: Any) -> Any:
-            return None if value is None else value.to(self.state.params, copy=True)
-
-        super().load_state_dict(saved)
-        self.pending, self.count = here(saved["pending"]), saved["count"]
-        self.start = self.start if saved["start"] is None else here(saved["start"])
+    def load_state_dict(self, member: int, saved: dict[str, Any]) -> None:
+        """A start that was not stored is the one that the seed gives."""
+        start = self.start[member] if saved["start"] is None else saved["start"]
+        super().load_state_dict(member, saved | {"start": start})
 
 
-def _size(module: nn.Module) -> int:
+def size_of(module: nn.Module) -> int:
     return sum(p.numel() for p in trainable(module).values())

@@ -1,4 +1,4 @@
-"""A term in a run: how it is built, how transitions are presented to it, and what is stored."""
+"""One member's term: how it is built, how steps [T, N] are presented to it, and what is stored."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lirpg.compilation.trees import mapped
 from lirpg.config import Config
 from lirpg.config.loading import validate
 from lirpg.config.rewards import EXTRINSIC, INTRINSIC
-from lirpg.envs.normalizers import Normalizer
-from lirpg.envs.rollout import Rollout, tensor
+from lirpg.envs.normalizers import Normalizer, OwnNormalizer
+from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError
 from lirpg.meta.functional import trainable
@@ -23,6 +22,7 @@ from lirpg.rewards.gate import Gate
 from lirpg.rewards.kinds import KINDS
 from lirpg.rewards.signals import Signal
 from lirpg.rewards.term import Context, Steps, Term
+from lirpg.trees import mapped, tensor
 
 Seen = tuple[Steps, Tensor | None]  # and the memory before them
 
@@ -47,7 +47,7 @@ class Component:
         name: str,
         config: Config,
         spaces: Spaces,
-        normalizer: Normalizer,
+        normalizer: OwnNormalizer,
         lent: dict[str, Any] | None = None,
     ) -> None:
         self.name, self.device, self.spaces = name, config.device, spaces
@@ -55,7 +55,7 @@ class Component:
         self.settings = settings = config.all_terms[name]
         self.normalizer, self.own_spaces, self.design = normalizer, spaces, config
         if lent is not None:
-            self.normalizer = Normalizer(spaces.obs.shape, enabled=False)
+            self.normalizer = OwnNormalizer(Normalizer(1, spaces.obs.shape, enabled=False))
             self.own_spaces = Spaces.from_state_dict(lent["spaces"])
             self.design = validate(lent["config"])
             self._check_lender(config)
@@ -74,11 +74,12 @@ class Component:
             self.gate.requires_grad_(not settings.held)
         self.stream = torch.get_rng_state()  # for a critic that shares this term's features
         self.trained = self.term.meta_learned and not settings.held and bool(trainable(self.term))
-        self.weight = settings.weight
+        self.weight = settings.weight  # at the start; a `Mixture` has the present one
         self.unit = 0.0  # what the gate is multiplied by
         self.scale = 1.0  # by which a value in the reward's units is multiplied for others to see
         self.sync: Callable[[], Any] = lambda: None  # writes η's present values into the modules
         self.memory = self.fresh_memory(config.env.num_envs)
+        self.observes = not settings.held and type(self.term).observe is not Term.observe
         if lent is not None:
             self.load_snapshot(lent)
             self.weight = self.weight if lent["weight"] is None else lent["weight"]
@@ -142,7 +143,7 @@ class Component:
         return self.scale * value.reshape(leading)
 
     def observe(self, rollout: Rollout) -> None:
-        if self.settings.held or type(self.term).observe is Term.observe:
+        if not self.observes:
             return
         if self.term.in_reward_units:
             self.scale = rollout.scale
@@ -164,7 +165,7 @@ class Component:
         return {
             "weights": self.term._stored().state_dict(),
             "gate": self.gate and self.gate.state_dict(),
-            "normalizer": self.normalizer.state_dict(),
+            "normalizer": self.normalizer.whole.state_dict(self.normalizer.member),
             "scale": self.scale,
             "unit": self.unit,
         }
@@ -173,7 +174,7 @@ class Component:
         attributes.load_weights(self.term._stored(), saved["weights"])
         if self.gate and saved["gate"]:
             self.gate.load_state_dict(saved["gate"])
-        self.normalizer.load_state_dict(saved["normalizer"])
+        self.normalizer.whole.load_state_dict(self.normalizer.member, saved["normalizer"])
         self.scale, self.unit = saved["scale"], saved["unit"]
 
     def export(self) -> dict[str, Any]:
@@ -188,8 +189,5 @@ class Component:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.load_snapshot(saved)
         self.term.set_state(saved["state"])
-        self.weight, memory = (
-            saved["weight"] if self.settings.moves else self.weight,
-            saved["memory"],
-        )
+        memory = saved["memory"]
         self.memory = None if memory is None else memory.to(self.device, copy=True)

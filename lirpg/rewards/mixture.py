@@ -1,8 +1,7 @@
-"""A run's reward: its terms, their weights, and what they have learned from the steps so far."""
+"""Each member's reward: its terms, their weights, and what they have learned from the steps."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,49 +11,60 @@ from torch import Tensor
 from lirpg import seeding
 from lirpg.config import Config
 from lirpg.config.rewards import EXTRINSIC
-from lirpg.envs.normalizers import Normalizer
-from lirpg.envs.rollout import Rollout, flat, tensor
+from lirpg.envs.normalizers import Normalizer, OwnNormalizer
+from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import RunError
-from lirpg.rewards.component import Component
+from lirpg.members import Members
+from lirpg.rewards.component import Component, Seen
+from lirpg.rewards.evidence import nonzero
 from lirpg.rewards.shares import Shares
+from lirpg.rewards.signals import Signal
 from lirpg.rewards.statistics import TermStatistics
-from lirpg.rewards.term import Term
 from lirpg.rewards.weighted import Inputs, Weighted
 from lirpg.rewards.weighting import Weighting, trust_in_returns
+from lirpg.rows import Rows
+from lirpg.trees import mapped
 
 _SPREAD = "spread/"  # in a rollout's info; see `objective`
 
 
-class Mixture:
-    """Call `observe` on a new rollout, train on what it returns, and then call `advance`."""
+def outer_gamma(config: Config) -> float:
+    return config.gamma if config.meta.gamma is None else config.meta.gamma
+
+
+class Mixture(Rows):
+    """Call `observe` on a new rollout, train on what it returns, and then call `advance`.
+
+    Arrays are [P, K], for K terms. `lent` has, for each member, the terms from other runs.
+    """
+
+    STATE = "statistics", "shares", "weighting", "start", "scale"
 
     def __init__(
-        self, config: Config, spaces: Spaces, normalizer: Normalizer, lent: Mapping[str, Any]
+        self,
+        members: Members,
+        spaces: Spaces,
+        normalizer: Normalizer,
+        lent: Sequence[Mapping[str, Any]],
     ) -> None:
-        self.config, self.spaces, self.components = config, spaces, dict[str, Component]()
-        kinds = Counter[str]()
-        for name, settings in config.all_terms.items():
-            # Adding a term changes no other's first weights, unless they are of one kind.
-            path = (2, kinds[settings.kind]) if kinds[settings.kind] else ()
-            kinds[settings.kind] += 1
-            with seeding.torch_stream(config.seed, "reward", *path):
-                self.components[name] = Component(name, config, spaces, normalizer, lent.get(name))
-        parts = self.components.values()
+        self.members, self.spaces = members, spaces
+        self.config = config = members.config
+        self.own = members.built(
+            lambda i, its: _components(its, spaces, OwnNormalizer(normalizer, i), lent[i])
+        )
+        self.components = self.own[0]  # for what is the same in every member
+        names, parts = list(self.components), self.components.values()
         self.readers = {key: part.key for part in parts for key in part.term.info_keys}
         self.in_units = np.array([part.term.in_reward_units for part in parts])
-        self._pairs, self._normalizes = (
-            np.ix_(self.in_units, self.in_units),
-            config.normalizes_reward,
-        )
         # The collector's normaliser knows only the environment's reward. Once a user's terms are
         # added to that, it is their sum that must be normalised.
-        theirs = [
-            p for p in parts if p.term.in_reward_units and p.settings.kind in ("info", "custom")
-        ]
-        pooled = [part.name for part in parts if part.term.in_reward_units]
-        self.weighted = Weighted(self.components, pooled if theirs and self._normalizes else [])
-        self.trainable = bool(self.weighted.learned or self.weighted.trained)
+        in_units = [part for part in parts if part.term.in_reward_units]
+        theirs = any(part.settings.kind in ("info", "custom") for part in in_units)
+        self.pooled = [part.name for part in in_units if theirs and config.normalizes_reward]
+        self.weighted = [Weighted(own, self.pooled) for own in self.own]
+        self.learned, self.trained = self.weighted[0].learned, self.weighted[0].trained
+        self.places = [names.index(name) for name in self.learned]
         self.regressed = np.array(
             [p.settings.learn == "regression" and not p.settings.held for p in parts]
         )
@@ -64,237 +74,256 @@ class Mixture:
                 for p in parts
             ]
         )
-        self.spreads = (
-            bool(self.weighted.learned) and config.meta.spread and not config.meta.redistribute
-        )
-        # A compiled update would go on using the buffers as they were when it was traced.
-        changing = [p.key for p in parts if p.trained and type(p.term).observe is not Term.observe]
-        self.obstacle = f"{changing[0]} has both parameters and observe()" if changing else None
-        self.statistics = TermStatistics(len(parts), config.env.num_envs, config.gamma)
-        logged = [name for name in self.components if config.terms and name != EXTRINSIC]
-        self.shares = Shares(list(self.components), logged)
-        self.scale, self.fitted = 1.0, np.zeros(len(parts))
-        self._scored: tuple[Any, dict[str, Tensor]] = None, {}
-        # η sets these, once it is built. The weights of lifetimes are its own, and those of any
-        # other run are copied into it.
-        self.learned_values: Callable[[], list[float]] = list
-        self.slopes: Callable[[], np.ndarray] = lambda: np.zeros(0)
-        self.on_move: Callable[[np.ndarray], None] = lambda _: None
-        self.places = [list(self.components).index(name) for name in self.weighted.learned]
-        self.start = self.weights
-        self.weighting = Weighting(
-            [part.settings for part in parts],
-            self.start,
-            config.env.num_envs,
-            config.gamma if config.meta.gamma is None else config.meta.gamma,
-        )
+        self.spreads = bool(self.learned) and config.meta.spread and not config.meta.redistribute
+        self.moves = any(part.settings.moves for part in parts) and not config.meta.frozen
+        self.weights = self.start = np.array([[p.weight for p in own.values()] for own in self.own])
+        self.scale, self.fitted = np.ones(members.count), np.zeros(self.start.shape)
+        envs, settings = config.env.num_envs, [part.settings for part in parts]
+        self.statistics = TermStatistics(len(parts), envs, members.numbers(lambda own: own.gamma))
+        self.weighting = Weighting(settings, self.start, envs, members.numbers(outer_gamma))
+        self.anchor = members.numbers(lambda own: own.meta.anchor)
+        self.rate = members.numbers(lambda own: own.meta.weight_lr)
+        logged = [name for name in names if config.terms and name != EXTRINSIC]
+        self.shares = Shares(names, logged, members.count)
         self.refresh()
 
     @property
-    def weights(self) -> np.ndarray:
-        """[K], as they are now, in the user's units."""
-        for name, weight in zip(self.weighted.learned, self.learned_values(), strict=False):
-            self.components[name].weight = weight
-        return np.array([part.weight for part in self.components.values()])
-
-    def factors(self, weights: np.ndarray) -> np.ndarray:
-        """[K]: what each term is multiplied by to reach the learner, beside its weight."""
-        scale = self.scale
-        if self.weighted.pooled:
-            own = weights * self.in_units
-            variance = own @ self.statistics.returns.matrix @ own
-            scale = variance**-0.5 if variance > 0 else 1.0
-        return np.where(self.in_units, scale, 1.0)
+    def trainable(self) -> bool:
+        return bool(self.learned or self.trained)
 
     def refresh(self) -> None:
-        """The numbers that `inputs` passes on, which stay the same from one rollout to the next."""
-        weights, parts, device = self.weights, self.components.values(), self.config.device
-        self._now = weights, self.factors(weights)
-        sizes = self.statistics.sizes * self._now[1]
-        whole = math.hypot(*self.start * sizes) or 1.0
+        """The numbers that `inputs` passes on, after a change of the weights or the statistics."""
+        scale, tensor, returns = self.scale, self.members.tensor, self.statistics.returns
+        if self.pooled:
+            variance = returns.variance(self.weights * self.in_units)
+            scale = np.where(variance > 0, variance, 1.0) ** -0.5
+        # What each term is multiplied by to reach the learner, beside its weight.
+        self.factors = np.where(self.in_units, scale[:, None], 1.0)
+        sizes = self.statistics.sizes * self.factors
+        whole = nonzero(np.linalg.norm(self.start * sizes, axis=1, keepdims=True), 1.0)
         # The change in each weight that would matter as much as the whole reward did at the start.
         self.units = np.divide(whole, sizes, np.zeros_like(sizes), where=sizes > 0)
-        for part, unit in zip(parts, self.units.tolist(), strict=True):
-            if part.gate and not part.settings.held:
-                part.unit = unit
-        units = (
-            tensor([part.unit for part in parts], device) if any(p.gate for p in parts) else None
-        )
-        covariance = self.statistics.returns.matrix
-        pooled = tensor(covariance[self._pairs], device) if self.weighted.pooled else None
-        self.numbers = tensor(weights, device), units, pooled
+        gated = any(part.gate for part in self.components.values())
+        for own, units in zip(self.own, self.units.tolist(), strict=True) if gated else ():
+            for part, unit in zip(own.values(), units, strict=True):
+                part.unit = unit if part.gate and not part.settings.held else part.unit
+        units = tensor([[p.unit for p in own.values()] for own in self.own]) if gated else None
+        among = returns.matrix[:, self.in_units][..., self.in_units]
+        self.numbers = tensor(self.weights), units, tensor(among) if self.pooled else None
+
+    def _of(self, name: str, function: Any) -> Any:
+        """`function(component, member)` of each member's term, stacked."""
+        return self.members.stacked(lambda member: function(self.own[member][name], member))
+
+    def score(self, name: str, rollout: Rollout) -> Tensor:
+        """A term's value [P, T, N]."""
+        if isinstance(term := self.components[name].term, Signal):
+            return self.members.tensor(term.read(rollout))
+        return self._of(name, lambda part, member: part.score(rollout.of(member))[0])
+
+    def seen(self, name: str, rollout: Rollout) -> Seen:
+        """What a term reads."""
+        return self._of(name, lambda part, member: part.present(rollout.of(member)))
 
     def annotated(self, rollout: Rollout) -> Rollout:
         """With all that scoring these steps will need, even from a replay."""
-        extra = {
-            f"memory/{name}": np.broadcast_to(memory, (len(rollout.obs), *memory.shape))
-            for name, part in self.components.items()
-            if (memory := None if part.memory is None else part.memory.cpu().numpy()) is not None
-        }
+        extra, (members, steps, envs) = {}, rollout.reward.shape
+        for name, part in self.components.items():
+            if part.memory is not None:
+                memory = self._of(name, lambda own, _: own.memory).cpu().numpy()[:, None]
+                shape = members, steps, *memory.shape[2:]
+                extra[f"memory/{name}"] = np.broadcast_to(memory, shape)
         if self.spreads:
-            shape = len(self.components), *rollout.reward.shape
-            extra[_SPREAD] = np.zeros(shape, np.float32).transpose(1, 2, 0)
+            shape = members, len(self.components), steps, envs
+            extra[_SPREAD] = np.zeros(shape, np.float32).transpose(0, 2, 3, 1)
         return rollout._replace(info={**rollout.info, **extra}) if extra else rollout
 
     def observe(self, rollout: Rollout) -> Rollout:
+        """The terms learn from new steps, and so do the statistics of them."""
         rollout, self.scale = self.annotated(rollout), rollout.scale
-        for part in self.components.values():
-            part.observe(rollout)
+        for name in (name for name, part in self.components.items() if part.observes):
+            self._of(name, lambda part, member: part.observe(rollout.of(member)))
         if not self.config.terms:
             return rollout
-        scored = {name: part.score(rollout)[0] for name, part in self.components.items()}
-        # [T, N, K], with each term in one piece of memory: NumPy is slow along a short last axis.
-        values = torch.stack(list(scored.values())).cpu().numpy().astype(float).transpose(1, 2, 0)
-        if not np.isfinite(values).all():
-            name = next(name for name, value in scored.items() if not value.isfinite().all())
-            raise RunError(f"{self.components[name].key} gave a value that is NaN or infinite.")
+        scored = [self.score(name, rollout) for name in self.components]
+        values = torch.stack(scored, 1).cpu().numpy().astype(float)
+        self._refuse(~np.isfinite(values))
         spread = self.statistics.update(values, rollout)
         if self.spreads:
-            rollout.info[_SPREAD][...] = spread
-        if self.weighted.learned:
+            rollout.info[_SPREAD][...] = spread.transpose(0, 2, 3, 1)
+        if self.learned:
             self.fitted = self.statistics.fit(self.predictors)
-        if self.regressed.any() and self.statistics.informative and not self.config.meta.frozen:
+        if self.regressed.any() and self.moves:
             self._regress()
         self.refresh()
-        if any(p.settings.moves for p in self.components.values()) and not self.config.meta.frozen:
-            self._reweigh(values, rollout)
-        self._scored = rollout, scored
-        self._record(rollout, values)
-        return rollout
+        return rollout._replace(values=values)
+
+    def _refuse(self, wrong: np.ndarray) -> None:
+        def error(member: int) -> RunError:
+            part = list(self.components.values())[wrong[member].any((1, 2)).argmax()]
+            return RunError(f"{part.key} gave a value that is NaN or infinite.")
+
+        self.members.refuse(wrong, error)
 
     def _regress(self) -> None:
         """A fit says nothing of a term that never varies, so that keeps its weight."""
-        statistics, weighting = self.statistics, self.weighting
-        if statistics.windows.count > self.regressed.sum():
-            fitted = statistics.fit(self.regressed) * np.where(self.in_units, 1.0, self.scale)
-            fitted = fitted.clip(weighting.lowest, weighting.highest)
-            self._set(fitted, self.regressed & statistics.varying)
+        seen = self.statistics
+        known = seen.informative & (seen.windows.rows > self.regressed.sum())
+        fitted = seen.fit(self.regressed) * np.where(self.in_units, 1.0, self.scale[:, None])
+        chosen = known[:, None] & self.regressed & seen.varying
+        self.weights = np.where(chosen, fitted.clip(*self.weighting.bounds), self.weights)
 
-    def _reweigh(self, values: np.ndarray, rollout: Rollout) -> None:
-        weighting, meta, statistics = self.weighting, self.config.meta, self.statistics
-        if weighting.observe(values, rollout.reward, rollout.done) and self.places:
-            slopes = np.zeros(len(self.components))
-            slopes[self.places] = self.slopes()
-            trust = trust_in_returns(meta.anchor, statistics.unexplained(self.fitted))
-            weighting.learn(slopes, meta.weight_lr, trust, self._now[1], self.predictors)
-        weighting.limit(flat(values), statistics.sizes, self.units)
-        self._set(weighting.weights, weighting.learned | weighting.limits.given.any(0))
-        self.on_move(weighting.weights[self.places])
+    def reweigh(self, rollout: Rollout, slopes: np.ndarray | None) -> None:
+        """The step of the weights. `slopes` has the meta-gradient's say on each learned one."""
+        if not self.moves or (values := rollout.values) is None:
+            return
+        weighting, seen = self.weighting, self.statistics
+        due = weighting.observe(values, rollout.reward, rollout.done)
+        if slopes is not None and due.any():
+            each = np.zeros(self.weights.shape)
+            each[:, self.places] = slopes
+            trust = trust_in_returns(self.anchor, seen.unexplained(self.fitted))
+            weighting.learn(due, each, self.rate, trust, self.factors, self.predictors)
+        if (limited := weighting.limits.given.any(0)).any():
+            weighting.limit(values, seen.sizes, self.units)
+        self.weights = np.where(weighting.learned | limited, weighting.weights, self.weights)
         self.refresh()
 
-    def _set(self, weights: np.ndarray, chosen: np.ndarray) -> None:
-        for part, own, weight in zip(self.components.values(), chosen, weights, strict=True):
-            part.weight = float(weight) if own else part.weight
+    def record(self, rollout: Rollout) -> None:
+        """For the logs, under the weights that the learner is about to get."""
 
-    def _record(self, rollout: Rollout, values: np.ndarray) -> None:
-        by_state = {}
-        for k, part in enumerate(self.components.values()):
-            if part.gate:
-                with torch.no_grad():
-                    part.sync()
-                    gate = part.gate(part.normalized(rollout.obs))
-                by_state[k] = part.unit * gate.cpu().numpy().ravel()
-        self.shares.add(flat(values), *self._now, by_state)
+        @torch.no_grad()
+        def by_state(part: Component, member: int) -> np.ndarray:
+            part.sync()
+            assert part.gate
+            return part.unit * part.gate(part.normalized(rollout.obs[member])).cpu().numpy()
+
+        if rollout.values is not None:
+            parts = enumerate(self.components.items())
+            gates = {k: self._of(name, by_state) for k, (name, part) in parts if part.gate}
+            self.shares.add(rollout.values, self.weights, self.factors, gates)
 
     def advance(self, rollout: Rollout) -> None:
-        for part in self.components.values():
+        def remember(part: Component, member: int) -> None:
+            part.memory = part.score(rollout.of(member))[1]
+
+        for name, part in self.components.items():
             if part.memory is not None:
-                part.memory = part.score(rollout)[1]
-        self._scored = None, {}
+                self._of(name, remember)
 
     def inputs(self, rollout: Rollout) -> Inputs:
-        known = self._scored[1] if self._scored[0] is rollout else {}
         steps, values, obs = {}, {}, {}
-        for name, part in self.components.items():
+        known = None if rollout.values is None else self.members.tensor(rollout.values)
+        for k, (name, part) in enumerate(self.components.items()):
             if part.trained:
-                steps[name] = part.present(rollout)
+                steps[name] = self.seen(name, rollout)
             else:
-                values[name] = known[name] if name in known else part.score(rollout)[0]
-            if part.term.in_reward_units and not self.weighted.pooled and not part.trained:
+                values[name] = self.score(name, rollout) if known is None else known[:, k]
+            if part.term.in_reward_units and not self.pooled and not part.trained:
                 values[name] = self._normalized(part, values[name], rollout)
             if part.gate:
-                obs[name] = part.normalized(rollout.obs)
+                obs[name] = self._of(name, lambda own, member: own.normalized(rollout.obs[member]))
         return Inputs(steps, values, obs, *self.numbers)
 
     def _normalized(self, part: Component, value: Tensor, rollout: Rollout) -> Tensor:
-        if (scale := part.scale if part.settings.held else rollout.scale) != 1:
-            value = value * scale
+        scale = (
+            part.scale if part.settings.held else self.members.tensor(rollout.scale)[:, None, None]
+        )
         clipped = part.settings.kind == "extrinsic" and rollout.limit < np.inf
-        return value.clamp(-rollout.limit, rollout.limit) if clipped else value
+        return (value * scale).clamp(-rollout.limit, rollout.limit) if clipped else value * scale
 
     def __call__(self, rollout: Rollout) -> Tensor:
-        """The reward [T, N], while no part of it is in η."""
+        """The reward [P, T, N], as a constant."""
         if len(self.components) == 1:  # a baseline, whose speed should not pay for the terms
-            reward = rollout.normalized(rollout.reward.astype(np.float64))
-            return tensor(self.components[EXTRINSIC].weight * reward, self.config.device)
-        with torch.no_grad():
-            return self.weighted.forward(self.inputs(rollout))[0]
+            reward = (rollout.reward * rollout.scale[:, None, None]).clip(
+                -rollout.limit, rollout.limit
+            )
+            return self.members.tensor(self.weights[..., None] * reward)
+        inputs = self.inputs(rollout)
+
+        @torch.no_grad()
+        def own(member: int) -> Tensor:
+            self.own[member][EXTRINSIC].sync()
+            return self.weighted[member].forward(mapped(lambda x: x[member], inputs))[0]
+
+        return self.members.stacked(own)
 
     def objective(self, rollout: Rollout, inputs: Inputs) -> Tensor:
-        """The reward [T, N] that the outer loss is about, on the scale that a critic can learn.
+        """The reward [P, T, N] that the outer loss is about, on a scale that a critic can learn.
 
         With `meta.spread`, the part of each payment that the terms predict is moved back to the
         steps that earned it. Each episode's return stays as it was, whatever the prediction.
         """
         if self.spreads:
-            moved = (flat(rollout.info[_SPREAD]) @ self.fitted).reshape(rollout.reward.shape)
-            spread = self.fitted @ self.statistics.returns.matrix @ self.fitted
-            scale = (rollout.scale**-2 + spread) ** -0.5 if self._normalizes else 1.0
-            return tensor((rollout.reward + moved) * scale, self.config.device)
+            moved = np.einsum("ptnk,pk->ptn", rollout.info[_SPREAD], self.fitted)
+            scale = (rollout.scale**-2 + self.statistics.returns.variance(self.fitted)) ** -0.5
+            scale = scale[:, None, None] if self.config.normalizes_reward else 1.0
+            return self.members.tensor((rollout.reward + moved) * scale)
         value, part = inputs.values[EXTRINSIC], self.components[EXTRINSIC]
-        return self._normalized(part, value, rollout) if self.weighted.pooled else value
+        return self._normalized(part, value, rollout) if self.pooled else value
 
-    def metrics(self) -> dict[str, float]:
+    def metrics(self, member: int, slopes: np.ndarray | None) -> dict[str, float]:
         """Of each of `terms`, since the last call."""
-        metrics, evidence = self.shares.take(self.weights), self.weighting.evidence
-        for name, k in self.shares.places.items() if metrics and evidence.episodes else ():
-            metrics[f"terms/{name}/correlation"] = float(evidence.correlation[k])
-            metrics[f"terms/{name}/correlation_error"] = float(evidence.error[k])
-        slopes = self.slopes().tolist() if metrics and evidence.episodes else []
-        for name, slope in zip(self.weighted.learned, slopes, strict=False):
-            metrics[f"terms/{name}/slope"] = slope
+        metrics, evidence = self.shares.take(member, self.weights[member]), self.weighting.evidence
+        if metrics and evidence.episodes[member]:
+            correlation, error = evidence.correlation[member], evidence.error[member]
+            for name, k in self.shares.places.items():
+                metrics[f"terms/{name}/correlation"] = float(correlation[k])
+                metrics[f"terms/{name}/correlation_error"] = float(error[k])
+            for name, slope in (
+                () if slopes is None else zip(self.learned, slopes[member], strict=True)
+            ):
+                metrics[f"terms/{name}/slope"] = float(slope)
         return metrics
 
-    def learned_weights(self) -> dict[str, float]:
-        weights = zip(self.components.values(), self.weights.tolist(), strict=True)
-        learning = not self.config.meta.frozen
-        return {part.name: weight for part, weight in weights if part.settings.moves and learning}
+    def learned_weights(self, member: int) -> dict[str, float]:
+        weights = zip(self.components.values(), self.weights[member].tolist(), strict=True)
+        return {part.name: weight for part, weight in weights if part.settings.moves and self.moves}
 
-    @property
-    def waiting(self) -> bool:
+    def waiting(self, member: int) -> bool:
         """Whether weights would have been learned by now, had the objective given evidence."""
         seen, parts = self.statistics, self.components.values()
         at_once = any(p.settings.learn in ("state", "regression") for p in parts)
-        found = self.weighting.supported or (at_once and seen.informative)
-        learning = (self.places or self.regressed.any()) and not self.config.meta.frozen
-        return bool(learning and seen.returns.count and not found)
+        found = self.weighting.supported[member] or (at_once and seen.informative[member])
+        learning = (self.places or self.regressed.any()) and self.moves
+        return bool(learning and seen.returns.rows[member] and not found)
 
-    def cut(self, envs: list[int]) -> None:
-        self.statistics.cut(envs)
-        self.weighting.evidence.cut(envs)
-        for part in self.components.values():
+    def cut(self, member: int, envs: list[int]) -> None:
+        self.statistics.cut(member, envs)
+        self.weighting.evidence.cut(member, envs)
+        for part in self.own[member].values():
             part.cut(envs)
 
-    def state_dict(self) -> dict[str, Any]:
-        own = {
-            "statistics": self.statistics.state_dict(),
-            "shares": self.shares.state_dict(),
-            "weighting": self.weighting.state_dict(),
-            "start": self.start,
-            "scale": self.scale,
-        }
-        weights = dict(zip(self.components, self.weights.tolist(), strict=True))
-        terms = {n: p.state_dict() | {"weight": weights[n]} for n, p in self.components.items()}
-        return {"terms": terms} | (own if self.config.terms else {})
+    def start_from(self, member: int, saved: dict[str, Any]) -> None:
+        """The sum of the terms is normalised by statistics that only the same terms can use."""
+        if self.config.terms and list(saved["terms"]) == list(self.components):
+            self.statistics.start_from(member, saved["statistics"])
+            self.refresh()
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        for name, kept in saved["terms"].items():
-            self.components[name].load_state_dict(kept)
+    def state_dict(self, member: int) -> dict[str, Any]:
+        pairs = zip(self.own[member].items(), self.weights[member].tolist(), strict=True)
+        terms = {name: part.state_dict() | {"weight": weight} for (name, part), weight in pairs}
+        return {"terms": terms} | (super().state_dict(member) if self.config.terms else {})
+
+    def load_state_dict(self, member: int, saved: dict[str, Any]) -> None:
+        self.weights = self.weights.copy()
+        for k, (name, part) in enumerate(self.own[member].items()):
+            if kept := saved["terms"].get(name):
+                part.load_state_dict(kept)
+                self.weights[member, k] = kept["weight"] if part.settings.moves else part.weight
         if self.config.terms:
-            self.statistics.load_state_dict(saved["statistics"])
-            self.shares.load_state_dict(saved["shares"])
-            self.start, self.scale = saved["start"], saved["scale"]
-            if saved["weighting"]:
-                self.weighting.load_state_dict(saved["weighting"])
-            else:
-                self.weighting.restart(np.array([part.weight for part in self.components.values()]))
+            super().load_state_dict(member, saved)
+        self.refresh()
+
+
+def _components(
+    config: Config, spaces: Spaces, normalizer: OwnNormalizer, lent: Mapping[str, Any]
+) -> dict[str, Component]:
+    components, kinds = {}, Counter[str]()
+    for name, settings in config.all_terms.items():
+        # Adding a term changes no other's first weights, unless they are of one kind.
+        path = (2, kinds[settings.kind]) if kinds[settings.kind] else ()
+        kinds[settings.kind] += 1
+        with seeding.torch_stream(config.seed, "reward", *path):
+            components[name] = Component(name, config, spaces, normalizer, lent.get(name))
+    return components

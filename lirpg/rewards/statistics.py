@@ -1,108 +1,116 @@
 """Running statistics of a reward's terms: their sizes, and how well they predict the payments."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lirpg.envs.rollout import Rollout
 from lirpg.returns import running_sums
+from lirpg.rows import Rows, with_row
 
 _RIDGE = 1e-5  # in units of each term's variance, so that two equal terms still have a solution
 
 
-class Covariance:
+class Covariance(NamedTuple):
     """The mean and covariance of all rows so far, merged by the formula of Chan et al. (1979)."""
 
-    def __init__(self, size: int) -> None:
-        self.count, self.mean, self.matrix = 0, np.zeros(size), np.zeros((size, size))
+    rows: np.ndarray  # [P]
+    mean: np.ndarray  # [P, K]
+    matrix: np.ndarray  # [P, K, K]
 
-    def update(self, rows: np.ndarray) -> None:
-        if not (size := len(rows)):
-            return
-        self.count += size
-        share, mean = size / self.count, np.full(size, 1 / size) @ rows
-        shift, centred = mean - self.mean, np.subtract(rows.T, mean[:, None], order="C")
-        new = centred @ centred.T / size + (1 - share) * shift * shift[:, None]
-        self.mean, self.matrix = self.mean + share * shift, (1 - share) * self.matrix + share * new
+    @staticmethod
+    def empty(members: int, size: int) -> "Covariance":
+        rows, mean = np.zeros(members, np.int64), np.zeros((members, size))
+        return Covariance(rows, mean, np.zeros((members, size, size)))
+
+    def updated(self, values: np.ndarray, chosen: np.ndarray) -> "Covariance":
+        """With the `chosen` [P, T, N] of `values` [P, K, T, N]."""
+        values, chosen = values.reshape(*values.shape[:2], -1), chosen.reshape(len(chosen), 1, -1)
+        new = chosen.sum((1, 2))
+        size, share = np.maximum(new, 1)[:, None], (new / np.maximum(self.rows + new, 1))[:, None]
+        mean = np.vecdot(values, 1.0 * chosen) / size
+        shift, centred = mean - self.mean, values - mean[..., None]
+        if not chosen.all():
+            centred *= chosen
+        between = ((1 - share) * shift)[..., None] * shift[:, None]
+        matrix = centred @ centred.mT / size[..., None] + between
+        matrix = (1 - share[..., None]) * self.matrix + share[..., None] * matrix
+        return Covariance(self.rows + new, self.mean + share * shift, matrix)
+
+    def variance(self, weights: np.ndarray) -> np.ndarray:
+        """[P]: of the weighted sum."""
+        return np.einsum("pi,pij,pj->p", weights, self.matrix, weights)
 
 
-class TermStatistics:
-    """Values are [T, N, K], for K terms, before any weight or normaliser.
+class TermStatistics(Rows):
+    """Values are [P, K, T, N], for K terms, before any weight or normaliser.
 
     A window is the steps from one payment to the next, or to the end of the episode.
     """
 
-    def __init__(self, terms: int, envs: int, gamma: float) -> None:
-        self.gamma, self.squares = gamma, np.zeros(terms)
-        self.returns = Covariance(terms)  # of the discounted sums
-        self.windows = Covariance(1 + terms)  # of the payment, and each term's sum
-        self.carried = np.zeros((2, envs, terms))  # those two kinds of sum, so far
-        self.payments = np.inf, -np.inf  # the least and the most
+    STATE = "squares", "returns", "windows", "carried", "payments"
+
+    def __init__(self, terms: int, envs: int, gamma: np.ndarray) -> None:
+        self.gamma, members = gamma[:, None, None], len(gamma)
+        self.squares = np.zeros((members, terms))
+        self.returns = Covariance.empty(members, terms)  # of the discounted sums
+        self.windows = Covariance.empty(members, 1 + terms)  # of the payment, and each term's sum
+        self.carried = np.zeros((members, 2, envs, terms))  # those two kinds of sum, so far
+        self.payments = np.tile([np.inf, -np.inf], (members, 1))  # the least and the most
         self._ridge = _RIDGE * np.eye(terms)
 
     def update(self, values: np.ndarray, rollout: Rollout) -> np.ndarray:
         """Returns the values, less their window's sum where it closes. So each window sums to 0."""
-        payment, terms = rollout.reward, values.shape[-1]
-        closes = rollout.done | (payment != 0)
-        decay, goes_on = (self.gamma * ~rollout.done)[..., None], (1.0 - closes)[..., None]
-        returns = running_sums(values, decay, self.carried[0])
-        sums = running_sums(values, goes_on, self.carried[1])
-        self.carried = np.array([returns[-1] * decay[-1], sums[-1] * goes_on[-1]])
-        rows, closed = values.reshape(-1, terms), sums[closes]
-        self.squares = self.squares + np.vecdot(rows.T, rows.T)
-        self.returns.update(returns.reshape(-1, terms))
-        self.windows.update(np.concatenate([payment[closes][:, None], closed], 1))
+        payment, closes = rollout.reward, rollout.done | (rollout.reward != 0)
+        decay, goes_on = (self.gamma * ~rollout.done)[:, None], (1.0 - closes)[:, None]
+        returns = running_sums(values, decay, self.carried[:, 0].mT)
+        sums = running_sums(values, goes_on, self.carried[:, 1].mT)
+        left = returns[:, :, -1] * decay[:, :, -1], sums[:, :, -1] * goes_on[:, :, -1]
+        self.carried = np.stack(left, 1).mT
+        self.squares = self.squares + np.einsum("pktn,pktn->pk", values, values)
+        self.returns = self.returns.updated(returns, np.ones_like(closes))
+        self.windows = self.windows.updated(np.concatenate([payment[:, None], sums], 1), closes)
         # After a termination nothing is paid, which is how a constant reward tells good from bad.
-        seen = [float(payment.min()), float(payment.max()), *[0.0] * bool(rollout.terminated.any())]
-        self.payments = min(self.payments[0], *seen), max(self.payments[1], *seen)
-        return values - sums * closes[..., None]
+        ending = np.where(rollout.terminated.any((1, 2)), 0, payment[:, 0, 0])
+        least = np.min([self.payments[:, 0], payment.min((1, 2)), ending], 0)
+        most = np.max([self.payments[:, 1], payment.max((1, 2)), ending], 0)
+        self.payments = np.stack([least, most], 1)
+        return values - sums * closes[:, None]
 
     @property
     def sizes(self) -> np.ndarray:
         """The root mean square of each term."""
-        return np.sqrt(self.squares / max(self.returns.count, 1))
+        return np.sqrt(self.squares / np.maximum(self.returns.rows, 1)[:, None])
 
     @property
-    def informative(self) -> bool:
-        """Whether two steps were ever paid differently. Until then, an advantage is noise."""
-        return self.payments[0] < self.payments[1]
+    def informative(self) -> np.ndarray:
+        """[P]: whether two steps were ever paid differently. Until then, an advantage is noise."""
+        return self.payments[:, 0] < self.payments[:, 1]
 
     @property
     def varying(self) -> np.ndarray:
-        """[K]: whether each term's sum has differed from one window to another."""
-        return (self.windows.matrix.diagonal() > 1e-12 * self.windows.mean**2)[1:]
+        """Whether each term's sum has differed from one window to another."""
+        return (self.windows.matrix.diagonal(0, 1, 2) > 1e-12 * self.windows.mean**2)[:, 1:]
 
     def fit(self, chosen: np.ndarray) -> np.ndarray:
-        """The least-squares weights [K] of the payments on the `chosen` terms' sums, and else 0."""
-        matrix, mean = self.windows.matrix, self.windows.mean
+        """The least-squares weights of the payments on the `chosen` [K] terms' sums, and else 0."""
+        _, mean, matrix = self.windows
         # A term whose sum never varies is lost in the intercept, and the ridge then gives it 0.
-        scale = chosen / (np.sqrt(matrix.diagonal() + 1e-6 * mean**2)[1:] + 1e-15)
-        correlation = matrix[1:, 1:] * scale * scale[:, None] + self._ridge
-        return np.linalg.solve(correlation, matrix[0, 1:] * scale) * scale
+        scale = chosen / (np.sqrt(matrix.diagonal(0, 1, 2) + 1e-6 * mean**2)[:, 1:] + 1e-15)
+        correlation = matrix[:, 1:, 1:] * scale[:, None] * scale[..., None] + self._ridge
+        return np.linalg.solve(correlation, (matrix[:, 0, 1:] * scale)[..., None])[..., 0] * scale
 
-    def unexplained(self, weights: np.ndarray) -> float:
-        """The share of the payments' variance that a fit leaves, or 1 with too few windows."""
-        matrix, spare = self.windows.matrix, self.windows.count - 2 * np.count_nonzero(weights) - 1
-        if spare <= 0 or matrix[0, 0] <= 0:
-            return 1.0
-        residual = np.concatenate([[1], -weights])
-        return float(residual @ matrix @ residual / matrix[0, 0] * self.windows.count / spare)
+    def unexplained(self, weights: np.ndarray) -> np.ndarray:
+        """[P]: the share of the payments' variance that a fit leaves, or 1 with too few windows."""
+        count, whole = self.windows.rows, self.windows.matrix[:, 0, 0]
+        spare = count - 2 * np.count_nonzero(weights, axis=1) - 1
+        left = self.windows.variance(np.insert(-weights, 0, 1, axis=1)) * count
+        return np.divide(left, whole * spare, np.ones_like(left), where=(spare > 0) & (whole > 0))
 
-    def cut(self, envs: list[int]) -> None:
-        self.carried[:, envs] = 0
+    def cut(self, member: int, envs: list[int]) -> None:
+        self.carried[member, :, envs] = 0
 
-    def state_dict(self) -> dict[str, Any]:
-        moments = [(c.count, c.mean, c.matrix) for c in (self.returns, self.windows)]
-        own = {"squares": self.squares, "carried": self.carried, "payments": self.payments}
-        return own | {"moments": moments}
-
-    def start_from(self, saved: dict[str, Any]) -> None:
+    def start_from(self, member: int, saved: dict[str, Any]) -> None:
         """Take the terms' scales from another run, and nothing that it learned of its payments."""
-        self.returns.count, self.returns.mean, self.returns.matrix = saved["moments"][0]
-        self.squares = saved["squares"]
-
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        for own, kept in zip((self.returns, self.windows), saved["moments"], strict=True):
-            own.count, own.mean, own.matrix = kept
-        self.squares, self.payments = saved["squares"], saved["payments"]
-        self.carried = saved["carried"].copy()
+        self.returns = with_row(self.returns, member, saved["returns"])
+        self.squares = with_row(self.squares, member, saved["squares"])

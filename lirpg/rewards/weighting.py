@@ -13,13 +13,13 @@ Nothing here depends on a term's units.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from lirpg.config.rewards import TermSettings
-from lirpg.rewards.evidence import Evidence
+from lirpg.rewards.evidence import Evidence, nonzero
 from lirpg.rewards.limits import SIGNS, Limits
+from lirpg.rows import Rows
 
 ROUND = 512  # rates are for one rollout, or for this many steps if a rollout is shorter
 SURE = 3.5  # standard errors by which some term must go with the score before any weight moves
@@ -30,134 +30,132 @@ _SETTLING = 5.0  # after n rounds of moves, the rate is divided by √(1 + n / 5
 _UNASKED = 10.0  # the factor by which real returns may raise a weight without the meta-gradient
 _DROWNS = 10.0  # the factor by which one term's share must exceed all the others' to hide them
 _EXACT = 0.01  # trust fades once a fit leaves more than this share of the payments' variance
-_STATE = ("start", "base", "surest", "rounds", "steps", "sums")
+_ENDS = SIGNS[:, None]  # for arrays [2, P, K], of the least and the most
 
 
-def trust_in_returns(anchor: float, unexplained: float) -> float:
+def trust_in_returns(anchor: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
     """Where the terms account for the payments, no luck is left to mistake for a term's effect."""
-    return min(1.0, anchor / (1 + unexplained / _EXACT) ** 2)
+    return np.minimum(1.0, anchor / (1 + unexplained / _EXACT) ** 2)
 
 
-class Weighting:
-    """The weights [K] of all terms: each is its `base`, plus the multipliers of its limits."""
+def _norm(values: np.ndarray, if_zero: float) -> np.ndarray:
+    return nonzero(np.sqrt(np.vecdot(values, values)), if_zero)[:, None]
+
+
+class Weighting(Rows):
+    """The weights [P, K] of all terms: each is its `base`, plus the multipliers of its limits."""
+
+    STATE = "start", "base", "surest", "rounds", "steps", "sums", "evidence", "limits"
 
     def __init__(
-        self, terms: Sequence[TermSettings], weights: np.ndarray, envs: int, gamma: float
+        self, terms: Sequence[TermSettings], weights: np.ndarray, envs: int, gamma: np.ndarray
     ) -> None:
-        self.terms, self.evidence, self.limits = (
-            terms,
-            Evidence(len(terms), envs, gamma),
-            Limits(terms),
-        )
+        self.evidence, self.limits = Evidence(len(terms), envs, gamma), Limits(terms, len(weights))
         self.learned = np.array([term.learns_weight for term in terms])
         # The objective goes with itself, even if it is noise, so that is no evidence.
         self.others = np.array([term.kind not in ("extrinsic", "redistribute") for term in terms])
-        self.lowest, self.highest = np.array([term.bounds for term in terms]).T
-        self.restart(weights)
-
-    def restart(self, weights: np.ndarray) -> None:
-        """Take `weights` as the user's."""
-        fixed = ~np.array([bool(term.learn) for term in self.terms])
+        self.bounds = np.array([term.bounds for term in terms]).T[:, None]
+        self.unset = np.array([(term.min is None, term.max is None) for term in terms]).T[:, None]
+        fixed = ~np.array([bool(term.learn) for term in terms])
         self.start = self.base = weights - self.limits.take_over(weights * fixed)
-        self.surest = 0.0  # the largest significance so far
-        self.rounds = 0.0  # in which learned weights could move
-        self.steps = np.zeros(2)  # since the learned weights, and the limits, last moved
-        self.sums = np.zeros(len(weights))  # of the terms, over the second of those
+        # The largest significance so far, and the rounds in which learned weights could move.
+        self.surest, self.rounds = np.zeros((2, len(weights)))
+        self.steps = np.zeros((len(weights), 2))  # since the weights, and the limits, last moved
+        self.sums = np.zeros(weights.shape)  # of the terms, over the second of those
 
     @property
     def weights(self) -> np.ndarray:
-        return (self.base + self.limits.offsets).clip(self.lowest, self.highest)
+        return (self.base + self.limits.offsets).clip(*self.bounds)
 
     @property
-    def supported(self) -> bool:
-        """Whether real returns have shown that the score depends on any term."""
+    def supported(self) -> np.ndarray:
+        """[P]: whether real returns have shown that the score depends on any term."""
         return self.surest > SURE
 
-    def observe(self, values: np.ndarray, payment: np.ndarray, done: np.ndarray) -> bool:
-        """Takes [T, N, K], [T, N] and [T, N], and returns whether `learn` is due."""
-        self.steps[0] += payment.size
+    def observe(self, values: np.ndarray, payment: np.ndarray, done: np.ndarray) -> np.ndarray:
+        """Takes [P, K, T, N] and two of [P, T, N], and returns for whom `learn` is due."""
+        self.steps[:, 0] += payment[0].size
         return self.evidence.update(values, payment, done)
 
-    def allowed(self) -> tuple[np.ndarray, np.ndarray]:
-        """The bounds of each `base`."""
-        pairs = zip(self.terms, self.start.tolist(), strict=True)
-        return tuple(np.array([term.keeping_sign(start) for term, start in pairs]).T)
+    def allowed(self) -> np.ndarray:
+        """The bounds of each `base`. Where the user set none, it keeps its sign."""
+        return np.where(self.unset & (_ENDS * self.start < 0), 0.0, self.bounds)
 
     def ranges(self, factors: np.ndarray, predictors: np.ndarray) -> np.ndarray:
-        """[2, K]: the least and the most of each weight that real returns have nothing against."""
-        evidence, bounds = self.evidence, np.array(self.allowed())
+        """The least and the most of each weight that real returns have nothing against."""
+        evidence, bounds = self.evidence, self.allowed()
         spread, margin = evidence.deviation * factors, _ERRORS * evidence.error
-        ends = evidence.correlation + SIGNS * margin
+        ends = evidence.correlation + _ENDS * margin
         # What may be asked of a term, given the signs that its weight can have.
         signs = np.where(self.learned, np.sign(bounds), np.sign(self.start))
         asked = ends.clip(np.minimum(signs[0], 0), np.maximum(signs[1], 0))
-        surely = np.linalg.norm(np.zeros_like(spread).clip(*asked)) or 1e-9
-        at_most = np.linalg.norm(abs(asked).max(0)) or 1e-9
+        surely = _norm(np.zeros_like(spread).clip(*asked), 1e-9)
+        at_most = _norm(abs(asked).max(0), 1e-9)
         # A cost that is part of the objective is not too large, though good episodes bear more.
         fit = evidence.fit(predictors).clip(-1, 1)
-        ends = np.where(SIGNS * fit > np.maximum(SIGNS * ends, 0), fit, ends)
-        outer = SIGNS * ends > 0  # whether an end limits how large a share is, or how small
+        ends = np.where(_ENDS * fit > np.maximum(_ENDS * ends, 0), fit, ends)
+        outer = _ENDS * ends > 0  # whether an end limits how large a share is, or how small
         shares = ends * np.where(outer, _TOLERANCE / surely, 1 / (_TOLERANCE * at_most))
-        whole = np.linalg.norm(self.start * spread) or 1.0
-        free = SIGNS * np.full(ends.shape, np.inf)
+        whole = _norm(self.start * spread, 1.0)
+        free = _ENDS * np.full(ends.shape, np.inf)
         return np.divide(shares * whole, spread, free, where=spread > 0).clip(*bounds)
 
-    def _soundness(self, factors: np.ndarray) -> float:
+    def _soundness(self, factors: np.ndarray) -> np.ndarray:
         """From 0 to 1: how well the user's own weights rank episodes, beside the best one term.
 
         A term that costs score today may be what teaches the next skill, which neither the
         meta-gradient nor the returns can see. So none is lowered while the whole reward is sound.
         """
-        best = abs(self.evidence.correlation[self.others]).max() or 1.0
+        best = nonzero(abs(self.evidence.correlation * self.others).max(1), 1.0)
         weights = self.start * factors
         shares = np.square(weights * self.evidence.deviation)
         # The objective's own term cannot vouch for terms that outweigh it.
-        if shares[self.others].sum() > shares[~self.others].sum():
-            weights = weights * self.others
-        return float(np.interp(self.evidence.agreement(weights) / best, _SOUND, (0, 1)))
+        outweighed = shares @ self.others > shares @ ~self.others
+        weights = weights * (self.others | ~outweighed[:, None])
+        return np.interp(self.evidence.agreement(weights) / best, _SOUND, (0, 1))[:, None]
 
     def learn(
         self,
+        due: np.ndarray,
         slopes: np.ndarray,
-        rate: float,
-        trust: float,
+        rate: np.ndarray,
+        trust: np.ndarray,
         factors: np.ndarray,
         predictors: np.ndarray,
     ) -> None:
-        """One step, after `evidence` has changed.
+        """One step, for the members whose `evidence` has changed.
 
         `slopes` are from −1 to 1: how steadily the meta-gradient has asked for more of each term.
         With a `trust` of 1, real returns are followed whatever those say.
         """
-        evidence, rounds = self.evidence, min(1, self.steps[0] / ROUND)
-        self.steps[0] = 0
-        self.surest = max(self.surest, abs(evidence.significance[self.others]).max(initial=0))
-        if not self.supported:
+        evidence, rounds = self.evidence, np.minimum(1, self.steps[:, 0] / ROUND)
+        self.steps[due, 0] = 0
+        self.surest = np.maximum(self.surest, abs(evidence.significance * self.others).max(1))
+        if not (due := due & self.supported).any():
             return
         weights = np.array([self.base, *self._targets(factors, predictors)])
         # The step is in the logarithm of a weight, and linear near 0, so that it can get there.
-        knee = 0.1 * np.where(self.start, abs(self.start), abs(weights).max(0))
-        knee = np.where(knee > 0, knee, 1)
+        knee = nonzero(0.1 * np.where(self.start, abs(self.start), abs(weights).max(0)), 1)
         now, goal, *ends = np.arcsinh(weights / knee)
-        rounds *= min(1, self.surest - SURE)
-        pace = rounds * rate * _GAIN / (1 + self.rounds / _SETTLING) ** 0.5
-        self.rounds += rounds
+        rounds *= due * np.minimum(1, self.surest - SURE)
+        pace = (rounds * rate * _GAIN / (1 + self.rounds / _SETTLING) ** 0.5)[:, None]
+        self.rounds, trust = self.rounds + rounds, trust[:, None]
         # Between the two ends the meta-gradient steers, and from outside real returns lead back.
         proposed = (now + pace * slopes).clip(*np.sort(ends, 0))
         steps = (np.array([proposed, goal]) - now).clip(-pace, pace)
         steps[0] = np.where(self._drowning(factors), steps[1], steps[0])
         moved = knee * np.sinh(now + (1 - trust) * steps[0] + trust * steps[1])
         moved = moved.clip(weights.min(0), weights.max(0))  # so that rounding moves nothing
-        self.base = np.where(self.learned & evidence.varied, moved, self.base)
+        self.base = np.where(due[:, None] & self.learned & evidence.varied, moved, self.base)
 
     def _drowning(self, factors: np.ndarray) -> np.ndarray:
-        """[K]: whether a term is harmful, and is nearly the whole reward.
+        """Whether a term is harmful, and is nearly the whole reward.
 
         Advantages are standardised, so the meta-gradient cannot see the weight of such a term.
         """
         shares = np.square(self.base * factors * self.evidence.deviation)
         harmful = np.sign(self.base) * self.evidence.significance < -SURE
-        return harmful & (shares > _DROWNS**2 * (shares.sum() - shares))
+        return harmful & (shares > _DROWNS**2 * (shares.sum(1, keepdims=True) - shares))
 
     def _targets(self, factors: np.ndarray, predictors: np.ndarray) -> tuple[np.ndarray, ...]:
         """What real returns call for, and the two ends of the room that the meta-gradient has."""
@@ -178,18 +176,10 @@ class Weighting:
         return goal, near, np.where(unproven & (goal * start > doubted * start), doubted, goal)
 
     def limit(self, values: np.ndarray, sizes: np.ndarray, units: np.ndarray) -> None:
-        """Move the multipliers, once a round. `values` is [rows, K]."""
-        self.sums, self.steps[1] = self.sums + values.sum(0), self.steps[1] + len(values)
-        if self.steps[1] >= ROUND:
-            room = SIGNS * (np.array([self.lowest, self.highest]) - self.base)
-            self.limits.update(self.sums / self.steps[1], sizes, units, room)
-            self.sums, self.steps[1] = 0 * self.sums, 0
-
-    def state_dict(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in _STATE}
-        return own | {"evidence": self.evidence.state_dict(), "limits": self.limits.state_dict()}
-
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        vars(self).update({name: saved[name] for name in _STATE}, steps=saved["steps"].copy())
-        self.evidence.load_state_dict(saved["evidence"])
-        self.limits.load_state_dict(saved["limits"])
+        """Move the multipliers, once a round."""
+        self.sums = self.sums + values.sum((2, 3))
+        self.steps[:, 1] += values[0, 0].size
+        if (due := self.steps[:, 1] >= ROUND).any():
+            room = (_ENDS * (self.bounds - self.base)).swapaxes(0, 1)
+            self.limits.update(due, self.sums / self.steps[:, 1:], sizes, units, room)
+            self.sums[due], self.steps[due, 1] = 0, 0

@@ -57,7 +57,7 @@ def read(path: Path) -> dict[str, Any]:
         reason = "it holds Python objects" if "Unpickl" in type(error).__name__ else error
         raise Damaged(f"{path} is cut short or damaged ({reason})") from None
     check_version(saved, path)
-    return migrated(unpack(saved))
+    return migrated(unpack(saved), RunFolder(path.parent).read_config)
 
 
 def save(folder: RunFolder, state: dict[str, Any]) -> None:

@@ -93,8 +93,8 @@ def _pruner(trial: Trial) -> Pruner | None:
 
 def train_group(trials: Group, going_on: str) -> int:
     """Start or resume the runs, as one population. `going_on` is the command that resumes them."""
-    from lirpg.training.launch import to_resume
-    from lirpg.training.population import Member, run_together
+    from lirpg.training.launch import Plan, to_resume
+    from lirpg.training.population import run_together
 
     members = []
     for trial in trials:
@@ -106,7 +106,7 @@ def train_group(trials: Group, going_on: str) -> int:
             continue
         if stored or not begun:
             members.append(
-                Member(stored.config if stored else trial.config, _pruner(trial), stored, on_error)
+                Plan(stored.config if stored else trial.config, _pruner(trial), stored, on_error)
             )
     if members:
         run_together(members, going_on)

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,31 +11,23 @@ from typing import Any, NamedTuple
 import torch
 
 from lirpg import seeding, streams
-from lirpg.agent.borrowing import lent_terms
-from lirpg.agent.starting import start_from
-from lirpg.compilation import Example
 from lirpg.config import Config, lifetimes
 from lirpg.config import loading as configs
 from lirpg.config.references import no_imports_from
+from lirpg.engine.building import open_envs
 from lirpg.envs import simulators
-from lirpg.envs.collector import Collector
-from lirpg.envs.factory import trial
-from lirpg.envs.simulators.trial import rehearse_steps
-from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, notify, require
 from lirpg.networks.summary import describe_policy
 from lirpg.runs import checkpoint, identity, logs
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import verify
 from lirpg.runs.terminal import rounded
-from lirpg.trainers.base import Trainer
-from lirpg.trainers.building import build, worth_compiling
-from lirpg.trainers.sizes import check_limits, check_sizes
-from lirpg.training import own_code
 from lirpg.training.callbacks import Callback
+from lirpg.training.compiling import speed_up
 from lirpg.training.determinism import repeatable
-from lirpg.training.lifetimes import LifetimeLoop
-from lirpg.training.loop import Loop, drive
+from lirpg.training.loop import drive
+from lirpg.training.preparing import prepare, rehearsal
+from lirpg.training.record import Record
 
 
 @dataclass(frozen=True)
@@ -71,20 +63,24 @@ def describe_weights(runs: Sequence[Run]) -> Iterator[str]:
         yield f"for weights that are tested from scratch: lirpg tune {config} --out=tuned"
 
 
-# Rehearses an update, compiles it if that is wanted, and says whether it did. The last argument
-# is whether a run that is being resumed was compiled.
-Compiles = Callable[[Trainer, Collector, bool | None], bool]
+class Stored(NamedTuple):
+    folder: RunFolder
+    config: Config
+    summary: dict[str, Any]
+    saved: dict[str, Any] | None
 
 
-def _compiles(learner: Trainer, collector: Collector, before: bool | None) -> bool:
-    examples, config = own_code.rehearsed(learner, before is not None), learner.config
-    # The two paths round differently, so a run stays on the one that it began with.
-    wanted = worth_compiling(config) if before is None else before
-    return wanted and learner.compile(examples, insist=before is None and config.compile is True)
+class Plan(NamedTuple):
+    """A run to start, or with `stored`, one to go on with."""
 
+    config: Config
+    callback: Callback | None = None
+    stored: Stored | None = None
+    on_error: Callable[[Exception], None] | None = None  # in a population, in place of a line
 
-def _loop(config: Config) -> type[Loop]:
-    return LifetimeLoop if config.lifetime.episodes else Loop
+    @property
+    def saved(self) -> dict[str, Any] | None:
+        return self.stored.saved if self.stored else None
 
 
 def train(config: Config, callback: Callback | None = None) -> Run:
@@ -92,30 +88,72 @@ def train(config: Config, callback: Callback | None = None) -> Run:
 
     It takes `(metrics)` or `(metrics, agent)`, and may return a dict of more metrics to log.
     """
-    config = checked(config)
-    with isolated(config), starting(config, callback) as loop:
-        drive(loop, saved=None)
-        return Run(loop.folder.path, loop.folder.read_summary())
+    return _alone(Plan(checked(config), callback))
+
+
+def _alone(plan: Plan) -> Run:
+    with isolated(plan.config), launched([plan]) as (record,):
+        drive(record.state, [record])
+        if record.error:
+            raise record.error
+        return Run(record.folder.path, record.folder.read_summary())
 
 
 @contextmanager
-def starting(
-    config: Config, callback: Callback | None, compiles: Compiles = _compiles
-) -> Iterator[Loop]:
-    """A new run, with its environments open and its folder locked."""
-    if config.run_dir:
-        RunFolder(config.run_dir).refuse_if_used()
-    learner = learner_for(config)
-    _warn(config)
-    # The environments come first, so that no subprocess inherits the folder's lock.
-    with closing(collector_for(learner)) as collector:
-        compiled = compiles(learner, collector, None)
-        folder = RunFolder.create(config)
-        with folder.locked():
+def launched(plans: Sequence[Plan | None]) -> Iterator[list[Record]]:
+    """A record for each plan, with the environments open and the folders locked.
+
+    A place of None stays empty, and keeps the others' rounding as it was.
+    """
+    present = {member: plan for member, plan in enumerate(plans) if plan}
+    first, stored = next(iter(present.values())), [p.stored for p in present.values() if p.stored]
+    for plan in present.values():
+        if plan.config.run_dir and not plan.stored:
+            RunFolder(plan.config.run_dir).refuse_if_used()
+    with ExitStack() as stack:
+        with ExitStack() as barriers:
+            for each in stored:
+                barriers.enter_context(no_imports_from(each.folder.path))
+            state, rehearsed = prepare(
+                [(plan or first).config for plan in plans],
+                {member: plan.saved for member, plan in present.items()},
+            )
+            for member, plan in present.items():
+                if not plan.stored:
+                    _warn(plan.config)
+                elif plan.saved:  # now, since buffers and frozen weights are compiled in
+                    with checkpoint.fitting(plan.stored.folder):
+                        state.load_weights(member, plan.saved["learner"])
+            state.members.steps = 0
+            # The environments come first, so that no subprocess inherits a folder's lock.
+            stack.enter_context(closing(open_envs(state)))
+            flags = ((each.saved or each.summary).get("compiled") for each in stored)
+            compiled = speed_up(state, *rehearsed, next((x for x in flags if x is not None), None))
+        # Exchanging the global generators' states takes as long as a cheap environment's step.
+        state.members.own_globals &= not state.collector.envs.pure or any(
+            identity.references(first.config)
+        )
+        records = []
+        for member, plan in present.items():
+            folder = stack.enter_context(_claimed(plan))
+            records.append(Record(folder, state, member, plan.saved, plan.callback))
+            records[-1].compiled = compiled
+        if state.spaces.has_axes and not stored:  # for a vector there was no choice
+            notify(
+                lifetimes.describe(first.config) or describe_policy(first.config, state.spaces.obs)
+            )
+        yield records
+
+
+@contextmanager
+def _claimed(plan: Plan) -> Iterator[RunFolder]:
+    folder = plan.stored.folder if plan.stored else RunFolder.create(plan.config)
+    with folder.locked():
+        if not plan.stored:
             folder.clear()
-            if learner.spaces.has_axes:  # for a vector there was no choice
-                notify(lifetimes.describe(config) or describe_policy(config, learner.spaces.obs))
-            yield _loop(config)(folder, learner, collector, compiled, callback)
+        elif folder.read_summary() != plan.stored.summary:
+            raise UsageError(f"another process has just written {folder.path}. Try again.")
+        yield folder
 
 
 def resume(
@@ -124,18 +162,9 @@ def resume(
     """Go on from a run's last checkpoint. `total_steps` moves its end."""
     folder = RunFolder.existing(run)
     if stored := to_resume(folder, total_steps):
-        with isolated(stored.config), resuming(stored, callback) as loop:
-            drive(loop, stored.saved)
-    else:
-        notify("the run has finished; a larger total_steps would extend it")
+        return _alone(Plan(stored.config, callback, stored))
+    notify("the run has finished; a larger total_steps would extend it")
     return Run(folder.path, folder.read_summary())
-
-
-class Stored(NamedTuple):
-    folder: RunFolder
-    config: Config
-    summary: dict[str, Any]
-    saved: dict[str, Any] | None
 
 
 def to_resume(folder: RunFolder, total_steps: int | None) -> Stored | None:
@@ -161,27 +190,6 @@ def to_resume(folder: RunFolder, total_steps: int | None) -> Stored | None:
     return Stored(folder, config, summary, saved)
 
 
-@contextmanager
-def resuming(
-    stored: Stored, callback: Callback | None, compiles: Compiles = _compiles
-) -> Iterator[Loop]:
-    folder, config, summary, saved = stored
-    with no_imports_from(folder.path):
-        learner = learner_for(config, saved)
-        if saved:  # now, because buffers and frozen weights are compiled in as constants
-            with checkpoint.fitting(folder):
-                learner.load_weights(saved["learner"])
-        collector = collector_for(learner)
-    with closing(collector):
-        with no_imports_from(folder.path):
-            before = saved["compiled"] if saved else summary.get("compiled")
-            compiled = compiles(learner, collector, before)
-        with folder.locked():
-            if folder.read_summary() != summary:
-                raise UsageError(f"another process has just written {folder.path}. Try again.")
-            yield _loop(config)(folder, learner, collector, compiled, callback)
-
-
 def _stored(folder: RunFolder) -> tuple[Config, dict[str, Any], dict[str, Any] | None]:
     """The config, summary and checkpoint to go on from. Not even a lock is left in the folder."""
     ours = folder.lock.exists()
@@ -205,53 +213,7 @@ def _stored(folder: RunFolder) -> tuple[Config, dict[str, Any], dict[str, Any] |
 def validate(config: Config) -> None:
     """Raise the UsageError that `train` would, if any, and train nothing."""
     with isolated(config):
-        prepare(checked(config))
-
-
-def prepare(config: Config) -> tuple[Trainer, list[Example]]:
-    learner = learner_for(config)
-    return learner, own_code.rehearsed(learner)
-
-
-def learner_for(config: Config, saved: dict[str, Any] | None = None) -> Trainer:
-    seeding.seed_globals(config.seed)
-    if config.env.vector_factory:
-        check_limits(config)  # before so many copies are made
-        made = simulators.simulator(config)
-        learner = _built(config, saved, made.spaces)
-        rehearse_steps(made, learner.reward.readers, learner.act)
-        return learner
-    with trial(config) as spare:
-        learner = _built(config, saved, spare.spaces)
-        spare.step(learner.act)
-    return learner
-
-
-def _built(config: Config, saved: dict[str, Any] | None, spaces: Spaces) -> Trainer:
-    spaces = _stored_spaces(config, saved, spaces) if saved else spaces
-    check_sizes(config, spaces, resuming=bool(saved))
-    learner = build(config, spaces, lent_terms(config, saved))
-    if config.init_from and not saved:
-        start_from(learner, config.init_from)
-    return learner
-
-
-def _stored_spaces(config: Config, saved: dict[str, Any], now: Spaces) -> Spaces:
-    """The checkpoint's spaces say which network the run has."""
-    before = Spaces.from_state_dict(saved["spaces"])
-    for name in ("observation_space", "action_space"):
-        if getattr(before, name) != getattr(now, name):
-            raise UsageError(
-                f"the run began with the {name} {getattr(before, name)}, and {config.env.id} "
-                f"now has {getattr(now, name)}. Undo the change, or start a new run."
-            )
-    return Spaces(
-        now.observation_space, now.action_space, now.rescale, before.channels, before.keys
-    )
-
-
-def collector_for(trainer: Trainer) -> Collector:
-    return trainer.new_collector()
+        rehearsal(checked(config), None)
 
 
 def checked(config: Config) -> Config:

@@ -16,10 +16,11 @@ from torch import Tensor, nn
 
 from lirpg.compilation import Example
 from lirpg.config.references import resolve
+from lirpg.engine.building import rehearse
+from lirpg.engine.iteration import TrainState
 from lirpg.errors import notify
+from lirpg.learners.lives import Lives
 from lirpg.runs.identity import references
-from lirpg.trainers.base import Trainer
-from lirpg.trainers.building import rehearse
 
 _LIBRARIES = {"lirpg", "torch", "numpy", "gymnasium", *sys.stdlib_module_names}
 _FUNCTIONS = "policy_loss", "outer_loss", "penalty"
@@ -34,11 +35,19 @@ def _is_own(owner: Any) -> bool:
     return str(owner.__module__).partition(".")[0] not in _LIBRARIES
 
 
-def parts(trainer: Trainer) -> list[Any]:
-    """The user's modules and functions that an update calls."""
-    named = [(key, name) for key, name in references(trainer.config) if key.endswith(_FUNCTIONS)]
-    modules = (part for model in trainer.models.values() for part in model.module.modules())
-    return [resolve(name, key) for key, name in named] + [m for m in modules if _is_own(type(m))]
+def modules(trained: TrainState, member: int) -> dict[str, nn.Module]:
+    """Those that an update calls."""
+    found = {name: model.networks[member].module for name, model in trained.models.items()}
+    return found | (
+        {"agents": trained.learner.network.module} if isinstance(trained.learner, Lives) else {}
+    )
+
+
+def parts(trained: TrainState, member: int) -> list[Any]:
+    """The user's modules and functions among them."""
+    named = [(key, name) for key, name in references(trained.config) if key.endswith(_FUNCTIONS)]
+    inside = (part for module in modules(trained, member).values() for part in module.modules())
+    return [resolve(name, key) for key, name in named] + [m for m in inside if _is_own(type(m))]
 
 
 def state(roots: list[Any]) -> State:
@@ -96,22 +105,32 @@ def changed(before: State, roots: list[Any]) -> str | None:
     return name and name.replace("._buffers", "")
 
 
-def rehearsed(trainer: Trainer, resuming: bool = False) -> list[Example]:
-    """As `rehearse`. If the user's code changes its state meanwhile, it is never traced."""
-    roots, name = parts(trainer), None
+def rehearsed(spare: TrainState, resuming: bool = False) -> tuple[list[Example], str | None]:
+    """As `rehearse`, and any reason why the user's code must never be traced."""
+    roots, name = parts(spare, 0), None
     before = state(roots)
 
     def compare(*_: Any) -> None:
         nonlocal name
         name = name or changed(before, roots)
 
-    with ExitStack() as hooks:  # a rehearsal ends by putting the buffers back
+    with ExitStack() as hooks:  # a change may be undone by a later one
         for module in (root for root in roots if isinstance(root, nn.Module)):
             hooks.enter_context(module.register_forward_hook(compare))
-        examples = rehearse(trainer)
+        examples = rehearse(spare)
     compare()
-    if name:
-        trainer.reward.obstacle = f"{name} changes in an update, and a trace would freeze it"
-        if resuming:
-            notify(f"{name} changes in an update, so the resumed run may not be exact")
-    return examples
+    if name and resuming:
+        notify(f"{name} changes in an update, so the resumed run may not be exact")
+    return (
+        examples,
+        f"{name} changes in an update, and a trace would freeze it" if name else obstacle(spare),
+    )
+
+
+def obstacle(trained: TrainState) -> str | None:
+    """A compiled update would go on using a term's buffers as they were when it was traced."""
+    terms = trained.reward.components.values()
+    return next(
+        (f"{p.key} has both parameters and observe()" for p in terms if p.trained and p.observes),
+        None,
+    )

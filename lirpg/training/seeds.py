@@ -18,9 +18,9 @@ from lirpg.runs.folder import (
     refusals,
     replacing,
 )
-from lirpg.training.launch import Run, checked, describe_weights, isolated, to_resume
+from lirpg.training.launch import Plan, Run, checked, describe_weights, isolated, to_resume
 from lirpg.training.launch import validate as rehearse
-from lirpg.training.population import Member, make_room, run_together
+from lirpg.training.population import make_room, run_together
 
 
 def train_seeds(config: Config, count: int) -> list[Run]:
@@ -47,8 +47,8 @@ def train_seeds(config: Config, count: int) -> list[Run]:
             settings = dump_yaml(config.model_dump(exclude={"run_dir"}))
             file.write(json.dumps(manifest | {"config": settings}, indent=2).encode())
         notify(f"{count} runs in: {top.path}")
-        members = [Member(each) for each in _configs(config, count, top.path)]
-        return list(run_together(members, _command(top.path)).values())
+        members = [Plan(each) for each in _configs(config, count, top.path)]
+        return run_together(members, _command(top.path))
 
 
 def _earlier_members(top: RunFolder) -> list[RunFolder]:
@@ -76,14 +76,14 @@ def resume_seeds(path: Path, total_steps: int | None) -> list[Run]:
             f"cannot read {path / MANIFEST} ({error}). Each seed's folder can be resumed alone."
         ) from None
     config.total_steps = total_steps or config.total_steps
-    configs, members = _configs(checked(config), count, path), list[Member | None]()
+    configs, members = _configs(checked(config), count, path), list[Plan | None]()
     for planned in configs:
         folder = RunFolder(str(planned.run_dir))
         if not folder.holds_run():
-            members.append(Member(planned))
+            members.append(Plan(planned))
         else:
             stored = to_resume(RunFolder.existing(folder.path), total_steps)
-            members.append(stored and Member(stored.config, stored=stored))
+            members.append(stored and Plan(stored.config, stored=stored))
     if any(members):
         run_together(members, _command(path))
     else:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 import lirpg
-from lirpg.training.launch import learner_for
+from lirpg.engine.building import open_envs
+from lirpg.training.preparing import state_for
 
 HERE = "tests.lifetimes.families"
 TINY = {
@@ -36,10 +37,10 @@ def tiny(*layers, **keys):
 
 
 def started(*layers):
-    trainer = learner_for(tiny(*layers))
-    cohort = trainer.new_collector()
-    cohort.start()
-    return trainer, cohort
+    state = state_for(tiny(*layers))
+    open_envs(state)
+    state.start(0)
+    return state
 
 
 class Bandit(lirpg.Family):

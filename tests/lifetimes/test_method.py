@@ -7,7 +7,7 @@ import torch
 from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64, meta_gradient_error
 from lirpg.compilation import leaves
-from lirpg.compilation.trees import mapped
+from lirpg.trees import mapped
 from lirpg.lifetimes.method import joined
 from lirpg.networks import history
 from lirpg.rewards.term import Steps

@@ -123,7 +123,9 @@ def _of_lives(keys: dict[str, Any], config: Config, spaces: Spaces) -> int:
     hidden = keys.get("network.hidden", [])
     weights, computed = _network(spaces, hidden, config.lifetime.agent == "cnn")
     row = 3 * obs + 2 * computed + 16 * cell
-    life = steps * (4 * weights + keys["a2c.rollout_steps"] * row) + 2 * keys["lifetime.episodes"]
+    rollout, epochs = keys[f"{config.algo}.rollout_steps"], keys.get("ppo.epochs", 1)
+    updates = epochs * max(1, rollout // keys.get("ppo.minibatch_size", rollout))
+    life = steps * (4 * weights * updates + rollout * epochs * row) + 2 * keys["lifetime.episodes"]
     shared = 8 * 2 * (3 * obs + 4 * cell) * cell  # the reward and its critic, with their moments
     return 4 * (keys["lifetime.parallel"] * life + shared)
 

@@ -1,6 +1,7 @@
-"""Rollouts of a batched simulator. They stay on its device until they are whole."""
+"""The copies of a batched simulator. Their steps stay on its device until a rollout is whole."""
 
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,48 +9,43 @@ import torch
 from torch import Tensor
 
 from lirpg import seeding
-from lirpg.compilation.trees import mapped
-from lirpg.config import Config
-from lirpg.envs.collector import BatchCollector, Collected
 from lirpg.envs.info import SUCCESS_KEYS
-from lirpg.envs.rollout import tensor
 from lirpg.envs.simulators import simulator
 from lirpg.envs.simulators.base import Steps, stacked
+from lirpg.envs.source import Actor, Envs, Taken
 from lirpg.envs.spaces import Spaces
-from lirpg.envs.tensor_collector import Actor
 from lirpg.errors import RunError, notify
+from lirpg.members import Members
+from lirpg.trees import mapped
 
 _MOST_AHEAD = 256  # steps that one copy may be ahead of another, or one rollout if that is more
 
 
-class SimulatorCollector(BatchCollector):
-    def __init__(
-        self, config: Config, spaces: Spaces, readers: Mapping[str, str], actor: Actor | None
-    ) -> None:
-        super().__init__(config, spaces, readers)
-        self.simulator, self.actor = simulator(config), actor
-        self.simulator.configure(config, readers)
+class Simulated(Envs):
+    """For one member, since a process has one simulator."""
+
+    def __init__(self, members: Members, spaces: Spaces, readers: Mapping[str, str]) -> None:
+        super().__init__(members, spaces, readers)
+        self.simulator = simulator(self.config)
+        self.simulator.configure(self.config, readers)
         self.simulator.training = True
         self.ahead: Steps | None = None  # steps that were taken, and are in no rollout yet
-        self.everyone, self._told = list(range(config.env.num_envs)), False
+        self.steps, self._told = 0, False
 
-    def start(self) -> None:
-        self._start(0)
-
-    def _start(self, steps: int) -> None:
-        self.simulator.reset(seeding.integer(self.config.seed, "env", steps))
+    def start(self, member: int) -> None:
+        self.simulator.reset(seeding.integer(self.config.seed, "env", self.steps))
         unused, self.simulator.unused = self.simulator.unused, []
-        self.ahead, self.successes = stacked(unused) if unused else None, 0 * self.successes
+        self.ahead = stacked(unused) if unused else None
 
-    def _policy(self, act: Callable[[np.ndarray], np.ndarray]) -> Callable[[Tensor], Any]:
-        actor, device = self.actor, self.config.device
-        if not (actor and self.simulator.takes_tensors):
-            return lambda obs: act(obs.cpu().numpy())
-        state = actor.acting_state()
+    def _policy(self, actor: Actor) -> Callable[[Tensor], Any]:
+        if not (actor.choosers and self.simulator.takes_tensors):
+            return lambda obs: actor.explore(obs.cpu().numpy()[None])[0]
+        state, device = mapped(itemgetter(0), actor.acting_state()), self.config.device
 
         def on_device(obs: Tensor) -> Tensor:
             seen = obs.to(device, obs.dtype if self.spaces.bytes else torch.get_default_dtype())
-            return actor.sample_action(state, seen, tensor(actor.action_noise((len(obs),)), device))
+            noise = self.members.tensor(actor.action_noise((len(obs),))[0])
+            return actor.choosers[0](state, seen, noise)
 
         return on_device
 
@@ -78,19 +74,19 @@ class SimulatorCollector(BatchCollector):
         self.ahead = mapped(lambda x: x[rows[steps:], copies], whole) if len(rows) > steps else None
         return mapped(lambda x: x[rows[:steps], copies], whole)
 
-    def collect(self, act: Callable[[np.ndarray], np.ndarray], steps: int) -> Collected:
-        taken = mapped(lambda x: x.cpu().numpy(), self._take(self._policy(act), steps))
+    def take(self, actor: Actor, steps: int) -> Taken:
+        taken = mapped(lambda x: x.cpu().numpy()[None], self._take(self._policy(actor), steps))
         obs, action, next_obs, reward, terminated, over, _, info = taken
         stale = self.ahead is not None and len(self.ahead.real) > max(steps, _MOST_AHEAD)
-        done = over.copy()
-        done[-1] |= stale
+        done, seen = over.copy(), self.simulator.columns.seen
+        done[:, -1] |= stale
         info = {key: values.astype(np.float32) for key, values in info.items()}
-        ends, seen = (terminated, over, done), self.simulator.columns.seen
         info = {key: np.zeros(over.shape, np.float32) for key in SUCCESS_KEYS if key in seen} | info
-        collected = self._from_arrays((obs, action, next_obs), reward, *ends, info, seen)
+        self.steps, self.seen = self.steps + over.size, [set(seen)]
         if stale:
             self._catch_up()
-        return collected
+        ends = terminated, over, done
+        return self._checked(Taken(obs, action, next_obs, reward, *ends, info, None, stale))
 
     def _catch_up(self) -> None:
         """Steps that an old policy chose would otherwise pile up without end."""
@@ -100,20 +96,20 @@ class SimulatorCollector(BatchCollector):
                 "others, so all start new episodes. AutoresetMode.SAME_STEP has no need of this"
             )
         self._told = True
-        self.accounts.cut(self.everyone)
-        self._start(self.accounts.steps)
+        self.start(0)
 
-    def _environments(self) -> Any:
+    def snapshot(self, member: int) -> Any:
         """No simulator can be saved, so this is only what seeds the next."""
-        return self.accounts.steps
+        return self.steps
 
-    def _restore(self, saved: Any) -> list[int]:
-        self._start(saved)
+    def restore(self, member: int, saved: Any) -> list[int]:
+        self.steps = saved
+        self.start(member)
         notify(
             "a batched simulator cannot be saved, so every copy starts a new episode, and any "
             "curriculum starts again. All that was learned is kept"
         )
-        return self.everyone
+        return list(range(self.count))
 
     def close(self) -> None:
         """The simulator itself stays open, for evaluation."""

@@ -1,0 +1,133 @@
+"""From configs to a state, its environments, and the rehearsal that shows that it will run."""
+
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lirpg import seeding
+from lirpg.compilation import Example, recording
+from lirpg.config.learners import LEARNERS
+from lirpg.config.notices import idle_meta_keys
+from lirpg.config.references import resolve
+from lirpg.engine.iteration import TrainState
+from lirpg.envs.collector import Collector
+from lirpg.envs.copies import Copies
+from lirpg.envs.lives import LivesOfCopies, LivesOnTensors
+from lirpg.envs.on_tensors import OnTensors, tensor_task
+from lirpg.envs.rollout import Rollout
+from lirpg.envs.simulators.source import Simulated
+from lirpg.envs.source import Envs
+from lirpg.envs.spaces import Spaces
+from lirpg.errors import UsageError, describe, notify
+from lirpg.learners.lives import Lives, QLearners
+from lirpg.lifetimes.eta import SharedReward
+from lirpg.lifetimes.outer import Lifetimes
+from lirpg.members import Members
+from lirpg.metagrad.base import MetaLearner
+from lirpg.metagrad.off_policy import FromReplay
+from lirpg.metagrad.on_policy import AcrossRollouts, WithinRollouts
+from lirpg.rewards.mixture import Mixture
+
+LIVES = {"actor_critic": Lives, "q_learning": QLearners}
+# By a learner's `sampling`.
+_UNROLLS: dict[str, Any] = {
+    "minibatches": WithinRollouts,
+    "rollouts": AcrossRollouts,
+    "replay": FromReplay,
+}
+
+
+def build(members: Members, spaces: Spaces, lent: Sequence[Mapping[str, Any]]) -> TrainState:
+    """`lent` holds, for each member, the terms that come from other runs."""
+    config = members.config
+    try:
+        torch.zeros(1, device=config.device).item()
+    except Exception as error:
+        raise UsageError(
+            f"device={config.device} cannot be used here ({describe(error)}). Set device=cpu."
+        ) from error
+    if config.lifetime.episodes:
+        lives = LIVES[config.lifetime.learner](members, spaces, *members.streams("env"))
+        return TrainState(Lifetimes(lives, SharedReward(members, spaces, lives.normalizer, lent)))
+    learner = resolve(LEARNERS[config.algo].learner, "algo")(members, spaces)
+    reward = Mixture(members, spaces, learner.normalizer, lent)
+    meta = _UNROLLS[learner.sampling] if reward.trainable else MetaLearner
+    return TrainState(meta(learner, reward))
+
+
+def tell_what_is_idle(state: TrainState) -> None:
+    """The settings that only building can show to do nothing."""
+    config, reward = state.config, state.reward
+    if config.learns_by_meta_gradient and not reward.trainable:
+        for key in idle_meta_keys(config):
+            notify(f"meta.{key} does nothing, since no term has a parameter to learn")
+    if reward.pooled and config.normalizes_reward == "before_delay":
+        notify("env.normalize_reward=before_delay acts as true, since the terms' sum is normalised")
+
+
+def open_envs(state: TrainState) -> Collector:
+    """The caller closes them."""
+    config, learner = state.config, state.learner
+    shared, lives = (state.members, state.spaces, state.reward.readers), config.lifetime.episodes
+    envs: Envs
+    if config.env.vector_factory:
+        envs = Simulated(*shared)
+    elif learner.choosers and (task := tensor_task(config, state.spaces)):
+        envs = (LivesOnTensors if lives else OnTensors)(*shared, learner, task)
+    else:
+        envs = (LivesOfCopies if lives else Copies)(*shared)
+    state.collector = state.meta.collector = Collector(envs)
+    return state.collector
+
+
+def blank_rollout(state: TrainState) -> Rollout:
+    spaces, shape = state.spaces, (1, state.learner.rollout_steps, state.config.copies)
+    obs, never = np.zeros((*shape, *spaces.obs.shape), spaces.obs_dtype), np.zeros(shape, bool)
+    zeros, action = np.zeros(shape, np.float32), spaces.zero_actions(*shape)
+    info = dict.fromkeys(state.reward.readers, zeros)
+    return Rollout(obs, action, obs, zeros, ~never, never, never, np.ones(1), info=info)
+
+
+def examples(state: TrainState, rollout: Rollout) -> list[Example]:
+    """Each program that training calls, with its arguments. It leaves the state meaningless."""
+    learner, obs = state.learner, state.learner.normalizer(rollout.obs[:, 0])
+    with recording() as found:
+        if not isinstance(learner, Lives):
+            noise = learner.tensor(learner.action_noise(obs.shape[1:2]))
+            learner.policy(learner.actor.state.params, learner.tensor(obs), noise)
+        state.meta.rehearse(state.reward.annotated(rollout))
+    return found
+
+
+def rehearse(state: TrainState) -> list[Example]:
+    """Run an update of a spare state on made-up data, so that a mistake shows before training."""
+    spaces = state.spaces
+    try:
+        with seeding.globals_kept():
+            found = examples(state, blank_rollout(state))
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"a trial update raised {describe(error)}{_place(error)}. Networks get observations "
+            f"of shape {['B', *spaces.obs.shape]}, and actions of shape "
+            f"{['B', *(spaces.action.shape or ())]} and type {spaces.action_dtype}."
+            + " For a term, B is [T, N], and info has its info_keys."
+            * bool(state.config.terms)
+        ) from error
+    state.reward.state_dict(0)  # so that what cannot be saved is named now, and not hours in
+    return found
+
+
+def _place(error: BaseException) -> str:
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
+    return f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
+
+
+def is_users(filename: str) -> bool:
+    homes = (Path(torch.__file__).parent, Path(__file__).parents[1], Path(np.__file__).parent)
+    return not any(Path(filename).is_relative_to(home) for home in homes)

@@ -1,0 +1,76 @@
+"""What the loop asks of whatever trains η."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lirpg.config.rewards import INTRINSIC
+from lirpg.envs.accounts import Episodes
+from lirpg.envs.collector import Collector
+from lirpg.envs.rollout import Rollout
+from lirpg.learners.base import Learner, Metrics
+from lirpg.meta.model import Model
+from lirpg.rewards.mixture import Mixture
+from lirpg.rows import Rows
+
+
+class MetaLearner(Rows):
+    """This one leaves η alone, and so trains a baseline. An estimator overrides what it needs."""
+
+    span = 1  # rollouts, after which every program has been called
+    midway = False  # whether it holds something that a checkpoint cannot, until the next rollout
+    collector: Collector  # once the environments are open
+
+    def __init__(self, learner: Learner, reward: Mixture) -> None:
+        self.learner, self.reward = learner, reward
+        self.members, self.config = learner.members, learner.config
+        self.models: dict[str, Model] = {}
+
+    def prepare(self, rollout: Rollout) -> None:
+        """Before the learner trains on a rollout: the step of the weights."""
+        self.reward.reweigh(rollout, self.slopes())
+
+    def update(self, rollout: Rollout) -> Metrics:
+        """The learner's steps on a rollout, and any of η."""
+        return self.learner.learn(rollout, self.reward)
+
+    def across(self, episodes: Episodes) -> Episodes:
+        """What the members share, given the episodes that ended. It returns those to be logged."""
+        return episodes
+
+    def slopes(self) -> np.ndarray | None:
+        """[P, learned weights]: how steadily a meta-gradient has asked for more of each."""
+        return None
+
+    def metrics(self, member: int) -> dict[str, float]:
+        """For a log point."""
+        return self.reward.metrics(member, self.slopes())
+
+    def waiting(self, member: int) -> bool:
+        """Whether weights would have been learned by now, had the objective given evidence."""
+        return self.reward.waiting(member)
+
+    def intrinsic_reward(self, rollout: Rollout) -> Tensor | None:
+        """[P, T, N], for the logs."""
+        if INTRINSIC not in self.reward.components:
+            return None
+        scales = self.members.tensor([own[INTRINSIC].scale for own in self.reward.own])
+        return scales[:, None, None] * self.reward.score(INTRINSIC, self.reward.annotated(rollout))
+
+    def rehearse(self, rollout: Rollout) -> None:
+        """Call every program, however long training would wait to."""
+        self.learner.hurry()
+        for _ in range(self.span * self.learner.update_every):
+            self.update(rollout)
+
+    def start(self, member: int) -> None:
+        """Before this member's first step."""
+
+    def cut(self, member: int, envs: list[int]) -> None:
+        """These environments have dropped their episodes without finishing them."""
+        self.reward.cut(member, envs)
+        self.learner.cut(member, envs)
+
+    def start_from(self, member: int, saved: dict[str, Any]) -> None:
+        """Take the critics of another run."""

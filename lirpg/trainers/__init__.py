@@ -1,1 +1,0 @@
-"""A learner and its reward, trained together."""
