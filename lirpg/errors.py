@@ -19,6 +19,8 @@ def signals_named(*names: str) -> tuple[signal.Signals, ...]:
 
 # How a keyboard, a terminal that closes and the common schedulers tell a process to stop.
 STOP_SIGNALS = signals_named("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU")
+# What reading a file may raise, if it is missing or holds something unexpected.
+UNREADABLE = (OSError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
 
 
 class UsageError(ValueError):
@@ -91,6 +93,25 @@ def describe(error: BaseException) -> str:
     """Someone else's exception, on one line."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__
+
+
+@contextmanager
+def reading(path: object, fix: str = "") -> Iterator[None]:
+    """Turn whatever is wrong with a file into one line."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except UNREADABLE as error:
+        raise UsageError(f"cannot read {path} ({describe(error)}). {fix}".strip()) from error
+
+
+@contextmanager
+def writing(path: object, fix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write to {path} ({error.strerror}). {fix}".strip()) from error
 
 
 def suggest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:

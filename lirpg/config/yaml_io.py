@@ -7,7 +7,7 @@ from typing import Any, cast
 import charset_normalizer
 import yaml
 
-from lirpg.errors import UsageError
+from lirpg.errors import UsageError, reading
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
@@ -108,11 +108,8 @@ def parse_yaml(text: str | bytes) -> Any:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a file that a person may have typed."""
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}.") from error
+    with reading(path), path.open("rb") as file:
+        raw = file.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise UsageError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Is it the right file?")
     try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import lirpg
 from lirpg.config import read_yaml
-from lirpg.errors import UsageError, describe, notify
+from lirpg.errors import UsageError, notify, reading
 from lirpg.inspection.inspection import inspect_agent, reward_plots, reward_sections
 from lirpg.inspection.life_page import life_files
 from lirpg.reports import page, panels, terms
@@ -14,10 +14,10 @@ from lirpg.reports.conditions import complete
 from lirpg.reports.drawing import Look, plot_files
 from lirpg.reports.family import family, term_names
 from lirpg.reports.output import INDEX
-from lirpg.reports.records import TERM_METRICS, UNREADABLE, Curve, make_record, thin
+from lirpg.reports.records import TERM_METRICS, Curve, make_record, thin
 from lirpg.reports.tables import Table
 from lirpg.runs.folder import RunFolder
-from lirpg.runs.identity import damage
+from lirpg.runs.identity import refuse_damage
 from lirpg.runs.series import Series, read_metrics
 
 _OF_REWARD = "reward/(?:mean|saturation|hidden_correlation)"
@@ -36,8 +36,7 @@ def inspection_files(
 ) -> tuple[dict[str, str | bytes], list[str]]:
     """The files by name, and what they show in a few lines."""
     folder = RunFolder.existing(path)
-    if why := damage(folder):
-        raise UsageError(f"{folder.path} is damaged: {why.rstrip('.')}.")
+    refuse_damage(folder)
     logged = _logged(folder)
     curves = {name: Curve.of(*series) for name, series in logged.items()}
     facts = {"status": "", "config": read_yaml(folder.config), "metrics": curves}
@@ -94,10 +93,8 @@ def inspection_files(
 
 
 def _logged(folder: RunFolder) -> dict[str, Series]:
-    try:
+    with reading(folder.metrics):
         logged = read_metrics(folder.path, f"{_OF_REWARD}|{TERM_METRICS}")
-    except UNREADABLE as error:
-        raise UsageError(f"cannot read {folder.metrics} ({describe(error)}).") from error
     kept = {name: thin(len(steps), _MOST_POINTS) for name, (steps, _) in logged.items()}
     return {
         name: (steps[kept[name]], values[kept[name]]) for name, (steps, values) in logged.items()

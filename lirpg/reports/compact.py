@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import SoftFileLock, Timeout
 
-from lirpg.errors import UsageError, describe
-from lirpg.reports.records import Record, check_version, make_record
-from lirpg.runs.folder import replacing
+from lirpg.errors import UsageError, reading, writing
+from lirpg.reports.records import Record, make_record
+from lirpg.runs.folder import check_version, replace_text
 
 FORMAT = "lirpg-run"
 VERSION = 1
@@ -47,16 +47,14 @@ def export(records: Iterable[Record], path: Path) -> int:
     check_export_path(path)
     # Two exports at once would each drop the other's runs. A soft lock leaves no file to commit.
     lock = path.with_name(f".{path.name}.lock")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with SoftFileLock(lock, timeout=30):
-            lines = _merged(_read_lines(path) if path.exists() else [], records)
-            with replacing(path) as file:
-                file.write("".join(f"{line}\n" for line in lines).encode())
-    except Timeout as error:
-        raise UsageError(f"another export is writing {path}. If not, delete {lock}.") from error
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}.") from error
+        try:
+            with SoftFileLock(lock, timeout=30):
+                lines = _merged(_read_lines(path) if path.exists() else [], records)
+                replace_text(path, "".join(f"{line}\n" for line in lines))
+        except Timeout as error:
+            raise UsageError(f"another export is writing {path}. If not, delete {lock}.") from error
     return len(lines)
 
 
@@ -89,10 +87,8 @@ def _read_lines(path: Path) -> list[tuple[Record, str]]:
 
 
 def _lines(path: Path) -> list[tuple[str, str]]:
-    try:
+    with reading(f"{path} as exported runs"):
         lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except (OSError, ValueError) as error:
-        raise UsageError(f"cannot read {path} as exported runs ({describe(error)}).") from error
     return [(f"{path}:{n}", text) for n, text in enumerate(lines, 1) if text.strip()]
 
 
@@ -106,5 +102,5 @@ def _parse(line: str, source: str) -> Record:
             f"{source} is not a run as `lirpg report --export` writes them. "
             "Name another file, or remove that line if it is damaged."
         )
-    check_version(data, VERSION, source)
+    check_version(data, source, VERSION)
     return make_record(data, source)

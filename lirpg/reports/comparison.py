@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lirpg.errors import UsageError, suggest
+from lirpg.errors import UNREADABLE, UsageError, suggest
 from lirpg.reports import fairness, stats
 from lirpg.reports.conditions import Conditions, check_key, complete
 from lirpg.reports.grouping import Group, group_runs, identity
 from lirpg.reports.naming import name_groups, natural_order, spell
-from lirpg.reports.records import CURVE_POINTS, UNREADABLE, Curve, Record, thin
+from lirpg.reports.records import CURVE_POINTS, Curve, Record, thin
 from lirpg.runs.series import read_metrics
 
 ENOUGH_SEEDS = 5

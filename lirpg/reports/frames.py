@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from lirpg.errors import UsageError, describe, notify
+from lirpg.errors import UNREADABLE, UsageError, describe, notify
 from lirpg.reports.conditions import complete
 from lirpg.reports.discovery import find_runs
 from lirpg.reports.grouping import group_runs
 from lirpg.reports.naming import name_groups
-from lirpg.reports.records import UNREADABLE, Record
+from lirpg.reports.records import Record
 from lirpg.runs.series import whole_lines
 
 

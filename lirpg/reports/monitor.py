@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from lirpg.errors import UsageError, describe
+from lirpg.errors import UNREADABLE, UsageError, describe
 from lirpg.reports import monitor_names as names
 from lirpg.reports.monitor_file import Log, read_logs
-from lirpg.reports.records import SB3, UNREADABLE, WINDOW, Record, learning_curve, make_record
+from lirpg.reports.records import SB3, WINDOW, Record, learning_curve, make_record
 
 _ATARI = re.compile(r"(?!.*-ram)(?:ALE/|\w+(?:NoFrameskip|Deterministic)-v)")
 _FRAME_SKIP = 4  # of AtariWrapper, which `make_atari_env` puts around the monitor

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from lirpg.errors import UsageError
+from lirpg.errors import UsageError, writing
 from lirpg.reports.page import signature
 
 INDEX = "index.html"
@@ -34,20 +34,18 @@ class OutputFolder:
 
     def __init__(self, path: Path, command: str, names: Iterable[str] = ()) -> None:
         self.path, self.command = path, command
-        try:
+        with writing(path, "Choose another --out."):
             nearest = next(p for p in [path, *path.absolute().parents] if p.exists())
             if not nearest.is_dir() or not os.access(nearest, os.W_OK):
                 raise UsageError(f"--out: {nearest} is not a folder that can be written to.")
             self._refuse_to_replace(dict.fromkeys([INDEX, *names], b""), self._ours())
-        except OSError as error:
-            raise UsageError(f"--out: cannot use {path}: {error.strerror}.") from error
 
     def write(self, files: Mapping[str, str | bytes]) -> Path:
         """Replace the earlier output, once all of the new one is on the disk."""
         new = {name: c.encode() if isinstance(c, str) else c for name, c in files.items()}
         listing = "".join(f"<!-- sha256 {_hash(data)} {name} -->\n" for name, data in new.items())
         new[INDEX] = new.pop(INDEX) + listing.encode()  # last, since it vouches for the rest
-        try:
+        with writing(self.path):
             ours = self._ours()
             self._refuse_to_replace(new, ours)
             self.path.mkdir(parents=True, exist_ok=True)
@@ -58,8 +56,6 @@ class OutputFolder:
                     Path(draft, name).replace(self.path / name)
             for name in ours - new.keys():  # a figure that no longer applies must not stay behind
                 (self.path / name).unlink()
-        except OSError as error:
-            raise UsageError(f"cannot write in {self.path}: {error.strerror}.") from error
         return self.path / INDEX
 
     def _refuse_to_replace(self, new: Mapping[str, bytes], ours: set[str]) -> None:

@@ -19,9 +19,9 @@ from pydantic import (
 )
 
 from lirpg.config import flatten, read_yaml
-from lirpg.errors import UsageError, describe
-from lirpg.runs.folder import FORMAT_VERSION, RunFolder
-from lirpg.runs.identity import damage
+from lirpg.errors import UsageError, reading
+from lirpg.runs.folder import FORMAT_VERSION, RunFolder, check_version
+from lirpg.runs.identity import refuse_damage
 from lirpg.runs.series import Series, read_episodes, read_metrics
 
 CURVE_POINTS = 100
@@ -31,7 +31,6 @@ TERM_METRICS = r"terms/[^\"]+/(?:weight|share)"
 KEPT_METRICS = rf"(?:eval/)?(?:success_rate|info/[^\"]+)|{TERM_METRICS}"
 SB3 = "sb3"  # the `algo` of a run that was read from Stable-Baselines3's monitor files
 _NOT_FACTS = ("format", "format_version", "settings", "config_hash")  # the config says as much
-UNREADABLE = (OSError, ValueError, TypeError, KeyError, ArithmeticError, RecursionError)
 
 
 class Curve(BaseModel):
@@ -169,15 +168,6 @@ def make_record(data: dict[str, Any], source: str) -> Record:
         raise UsageError(f"{source} is damaged ({first['loc'][0]}: {problem}).") from None
 
 
-def check_version(data: dict[str, Any], newest: int, source: str) -> None:
-    version = data.get("format_version", 1)
-    if not isinstance(version, int) or version > newest:
-        raise UsageError(
-            f"{source} has format version {version}, and this lirpg reads up to {newest}. "
-            "Upgrade lirpg."
-        )
-
-
 def thin(length: int, most: int) -> np.ndarray:
     """Up to `most` evenly spaced indices, with the first and the last among them."""
     return np.linspace(0, length - 1, min(length, most)).round().astype(int)
@@ -187,40 +177,31 @@ def read_folder(
     folder: Path, parsed: dict[bytes, dict[str, Any]], metrics: Sequence[str] = ()
 ) -> Record:
     """`parsed` remembers configs from one call to the next. `metrics` add to those always kept."""
-    name = "config.yaml"
-    try:
-        config = _read_config(folder / name, parsed)
-        name = "summary.json"
-        summary = json.loads((folder / name).read_bytes())
-        if not isinstance(summary, dict):
-            raise ValueError("expected a JSON object")
-        check_version(summary, FORMAT_VERSION, str(folder))
+    run = RunFolder(folder)
+    with reading(folder):
+        for file in (run.config, run.summary, run.episodes):
+            if not file.exists():
+                raise UsageError(f"{folder} has no {file.name}. Did the run start?")
+    with reading(run.config):
+        config = _read_config(run.config, parsed)
+    with reading(run.summary):
+        summary = {"format_version": FORMAT_VERSION, **json.loads(run.summary.read_bytes())}
+        check_version(summary, folder)
         record = make_record(summary | {"config": config, "metrics": {}}, str(folder))
-        name = "episodes.csv"
+    with reading(run.episodes):
         record.curve = learning_curve(*read_episodes(folder), record.steps)
-        name = "metrics.jsonl"
-        logged = read_metrics(
-            folder, "|".join(["eval/return", KEPT_METRICS, *map(re.escape, metrics)])
-        )
+    with reading(run.metrics):
+        wanted = "|".join(["eval/return", KEPT_METRICS, *map(re.escape, metrics)])
+        logged = read_metrics(folder, wanted)
         steps, returns = logged.pop("eval/return", (np.zeros(0, int), np.zeros(0)))
         record.metrics = {metric: Curve.of_metric(series) for metric, series in logged.items()}
         # The closing evaluation of a run may be in its summary alone.
-        if (
-            record.status == "finished"
-            and record.eval_return is not None
-            and record.steps > steps.max(initial=0)
-        ):
+        closed = record.status == "finished" and record.steps > steps.max(initial=0)
+        if closed and record.eval_return is not None:
             steps, returns = np.append(steps, record.steps), np.append(returns, record.eval_return)
         record.eval_curve = Curve.of(steps, returns)
-        # Summaries that record no legs record nothing to check the other files against.
-        if record.legs and (why := damage(RunFolder(folder))):
-            raise UsageError(f"{folder} is damaged: {why.rstrip('.')}.")
-    except UsageError:
-        raise
-    except FileNotFoundError:
-        raise UsageError(f"{folder} has no {name}. Did the run start?") from None
-    except UNREADABLE as error:
-        raise UsageError(f"cannot read {folder / name} ({describe(error)}).") from error
+    if record.legs:  # a summary with none records nothing to check the other files against
+        refuse_damage(run)
     return record
 
 

@@ -15,7 +15,7 @@ import filelock
 from lirpg.config import Config, dump_yaml, read_yaml
 from lirpg.config.loading import validate
 from lirpg.config.stored import stored_config
-from lirpg.errors import RunError, UsageError, notify
+from lirpg.errors import RunError, UsageError, notify, reading, writing
 
 FORMAT_VERSION = 3
 MANIFEST = "population.json"  # in a folder of seeds that train together
@@ -37,13 +37,30 @@ def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def check_version(saved: Any, path: Path) -> None:
+def replace_text(path: Path, text: str, durable: bool = True) -> None:
+    with replacing(path, durable) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def exclusive(lock: Path, if_taken: str, fix: str = "") -> Iterator[None]:
+    """The system drops this lock when the process dies, so none is ever stale."""
+    with writing(lock.parent, fix):
+        try:
+            held = filelock.FileLock(lock).acquire(timeout=0)
+        except filelock.Timeout:
+            raise UsageError(if_taken) from None
+    with held:
+        yield
+
+
+def check_version(saved: Any, path: Path | str, newest: int = FORMAT_VERSION) -> None:
     version = saved.get("format_version") if isinstance(saved, dict) else None
     if not isinstance(version, int):
         raise UsageError(f"{path} was not written by lirpg: it has no format version.")
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise UsageError(
-            f"{path} has format version {version}, and this lirpg reads up to {FORMAT_VERSION}. "
+            f"{path} has format version {version}, and this lirpg reads up to {newest}. "
             "Upgrade lirpg."
         )
 
@@ -97,7 +114,7 @@ class RunFolder:
 
     @classmethod
     def create(cls, config: Config) -> "RunFolder":
-        try:
+        with writing(config.run_dir or "runs", "Set another run_dir."):
             if config.run_dir:
                 folder = cls(config.run_dir)
                 folder.path.mkdir(parents=True, exist_ok=True)
@@ -107,15 +124,9 @@ class RunFolder:
             Path("runs").mkdir(exist_ok=True)
             for attempt in itertools.count(1):
                 folder = cls(Path("runs", name if attempt == 1 else f"{name}-{attempt}"))
-                try:
+                with suppress(FileExistsError):
                     folder.path.mkdir()  # only one of two launches can succeed here
                     break
-                except FileExistsError:
-                    continue
-        except OSError as error:
-            raise UsageError(
-                f"cannot make the run folder ({error}). Set another run_dir."
-            ) from None
         return folder
 
     @classmethod
@@ -187,30 +198,20 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system drops this lock when the process dies, so none is ever stale."""
-        lock = filelock.FileLock(self.lock, timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise UsageError(
-                f"another process is writing {self.path}. Wait for it, or stop it first."
-            ) from None
-        except OSError as error:
-            raise UsageError(f"cannot write to {self.path} ({error}).") from None
-        try:
+        taken = f"another process is writing {self.path}. Wait for it, or stop it first."
+        with exclusive(self.lock, taken):
             with refusals(self.path):
                 # Windows cannot open a directory, and moves none that has an open file.
                 self._held = os.open(self.path, os.O_RDONLY) if os.name == "posix" else None
-            yield
-        finally:
-            if self._held is not None:
-                os.close(self._held)
-            self._held = None
-            lock.release()
+            try:
+                yield
+            finally:
+                if self._held is not None:
+                    os.close(self._held)
+                self._held = None
 
     def write_config(self, config: Config) -> None:
-        with replacing(self.config) as file:
-            file.write(dump_yaml(config.model_dump(exclude={"run_dir"})).encode())
+        replace_text(self.config, dump_yaml(config.model_dump(exclude={"run_dir"})))
 
     def read_config(self) -> Config:
         settings = read_yaml(self.config)
@@ -220,30 +221,25 @@ class RunFolder:
             raise UsageError(f"{self.config}: {error}") from None
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2).encode()
+        text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2) + "\n"
         running = summary["status"] == "running"
         try:
-            with replacing(self.summary, durable=not running) as file:
-                file.write(text + b"\n")
+            replace_text(self.summary, text, durable=not running)
         except OSError:
             if running or not self.summary.exists():
                 raise
             # A full disk has no room for a second copy, but the old file's block is ours.
             with self.summary.open("r+b") as old:
-                old.write(text + b"\n")
+                old.write(text.encode())
                 old.truncate()
 
     def read_summary(self) -> dict[str, Any]:
         """Empty for a run that was killed before it wrote one."""
-        try:
-            summary = json.loads(self.summary.read_bytes())
-        except FileNotFoundError:
-            return {}
-        except OSError as error:
-            raise UsageError(f"cannot read {self.summary} ({error.strerror}).") from None
-        except ValueError as error:
-            raise UsageError(
-                f"cannot read {self.summary} ({error}). Delete it, and resume."
-            ) from None
+        # A file that we may not read is not one to delete.
+        with reading(self.summary, "Delete it, and resume."), refusals(self.summary):
+            try:
+                summary = json.loads(self.summary.read_bytes())
+            except FileNotFoundError:
+                return {}
         check_version(summary, self.summary)
         return summary

@@ -157,6 +157,11 @@ def damage(folder: RunFolder) -> str | None:
         return str(error) if isinstance(error, UsageError) else f"a file is bad ({describe(error)})"
 
 
+def refuse_damage(folder: RunFolder) -> None:
+    if why := damage(folder):
+        raise UsageError(f"{folder.path} is damaged: {why.rstrip('.')}.")
+
+
 def config_hash(folder: RunFolder) -> str:
     """While this matches, a report on thousands of runs need not parse each one's YAML."""
     return _digest(folder.config.read_bytes())

@@ -11,8 +11,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from lirpg.errors import UsageError, describe, notify, require
-from lirpg.runs.folder import replacing
+from lirpg.errors import UsageError, notify, reading, require
+from lirpg.runs.folder import replace_text
 from lirpg.sweeps.difference import compared
 from lirpg.sweeps.search import PATIENCE, draw
 from lirpg.sweeps.sweep_file import Sweep
@@ -120,24 +120,17 @@ class BayesianSearch:
             "parameters": json.loads(self._definitions),
             "points": {t.name: point for t, point in zip(self.trials, self._points, strict=True)},
         }
-        with replacing(self._file) as file:
-            file.write(json.dumps(state, indent=1).encode())
+        replace_text(self._file, json.dumps(state, indent=1))
 
     def _load(self) -> None:
-        try:
+        with reading(self._file, "Restore it, or use another --out."):
             state = json.loads(self._file.read_bytes())
             if state["format_version"] != FORMAT_VERSION:
                 raise ValueError("another version of lirpg wrote it")
             if same := state["parameters"] == json.loads(self._definitions):
-                self._points = list(state["points"].values())
+                self._points = [dict(point) for point in dict(state["points"]).values()]
                 self.trials = [self._trial(point) for point in self._points]
                 same = [trial.name for trial in self.trials] == list(state["points"])
-        except UsageError:
-            raise
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise UsageError(
-                f"cannot read {self._file} ({describe(error)}). Restore it, or use another --out."
-            ) from error
         if not same:
             raise UsageError(
                 f"{self._out} holds a search with other parameters or settings. "

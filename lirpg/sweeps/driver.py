@@ -6,15 +6,13 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-from filelock import FileLock, Timeout
-
 from lirpg.config import flatten, group_name
 from lirpg.errors import STOP_SIGNALS, Interrupted, RunError, UsageError, notify
-from lirpg.runs.folder import SWEEP_LOCK, RunFolder
+from lirpg.runs.folder import SWEEP_LOCK, RunFolder, exclusive
 from lirpg.sweeps import search
 from lirpg.sweeps.bayes import BayesianSearch
 from lirpg.sweeps.display import Display
@@ -98,21 +96,10 @@ def check(plan: Plan, launcher: Launcher) -> None:
             )
 
 
-@contextmanager
-def claim(out: Path) -> Iterator[None]:
-    """Keep a second sweep out of the folder."""
-    lock = FileLock(out / SWEEP_LOCK)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise UsageError(f"a sweep is running in {out}. Stop it, or use another --out.") from None
-    except OSError as error:
-        raise UsageError(f"cannot write to {out}: {error.strerror}. Use another --out.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+def claim(out: Path) -> AbstractContextManager[None]:
+    """Keep a second sweep out of the folder, which the lock makes if it has to."""
+    taken = f"a sweep is running in {out}. Stop it, or use another --out."
+    return exclusive(out / SWEEP_LOCK, taken, "Use another --out.")
 
 
 def execute(plan: Plan, launcher: Launcher, keep: Keeper) -> Tally:

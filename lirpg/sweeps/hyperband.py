@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from lirpg.errors import Stopped, notify
-from lirpg.runs.folder import replacing
+from lirpg.runs.folder import replace_text
 from lirpg.sweeps.history import History
 
 _RIVALS = ".rivals.json"
@@ -30,8 +30,7 @@ class Hyperband:
 
 def name_rivals(out: Path, names: Iterable[str]) -> None:
     """The folder may also hold runs of other sweeps, which are no measure for this one's."""
-    with replacing(out / _RIVALS, durable=False) as file:
-        file.write(json.dumps(list(names)).encode())
+    replace_text(out / _RIVALS, json.dumps(list(names)), durable=False)
 
 
 class Pruner:

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lirpg.errors import RunError, UsageError, describe, notify, require
-from lirpg.runs.folder import replacing
+from lirpg.errors import RunError, UsageError, notify, reading, require
+from lirpg.runs.folder import replace_text
 from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import ONE_THREAD, Group, grouped, last_error, rehearse, work
 
@@ -149,8 +149,7 @@ class SlurmLauncher:
             for job, group in zip(self._submit_array(batch), batch, strict=True):
                 self._jobs[job] = group
                 earlier |= {trial.name: job for trial in group}
-            with replacing(self._record) as file:
-                file.write(json.dumps(earlier, indent=1).encode())
+            replace_text(self._record, json.dumps(earlier, indent=1))
             self._pause = 1.0
 
     def _submit_array(self, groups: Sequence[Group]) -> list[str]:
@@ -170,18 +169,11 @@ class SlurmLauncher:
         return jobs
 
     def _read_record(self) -> dict[str, str]:
-        try:
-            jobs = dict(json.loads(self._record.read_bytes()))
+        with reading(self._record, "Move it away once none of this sweep's jobs is in the queue."):
+            jobs = dict(json.loads(self._record.read_bytes())) if self._record.exists() else {}
             if not all(re.search(r"-seed\d+$", name) for name in jobs):
                 raise ValueError("no sweep wrote it")
-            return jobs
-        except FileNotFoundError:
-            return {}
-        except (OSError, ValueError, TypeError) as error:
-            raise UsageError(
-                f"cannot read {self._record} ({describe(error)}). "
-                "Move it away once none of this sweep's jobs is in the queue."
-            ) from error
+        return jobs
 
     def _is_live(self, job: str) -> bool:
         return job in self._states and self._states[job] not in _ENDED
