@@ -55,8 +55,7 @@ class Env(Section):
     vector_factory: Reference | None = None
     kwargs: Kwargs = Field(default={})
     wrappers: Annotated[list[Wrapper], Listed] = Field(default=[])
-    # None is what a stored config that lacks the key means: `RunFolder.read_config` sets it.
-    preprocess: Literal["auto", True, False] | None = "auto"
+    preprocess: Literal["auto", True, False] | None = "auto"  # for None, see stored.py
     max_frames: Annotated[Count, Field(lt=2**31)] | None = None
     num_envs: Count = 1
     subprocess: bool = False

@@ -9,6 +9,7 @@ from lirpg.config.learners import LEARNERS
 from lirpg.config.lifetimes import OF_A_LEARNED_REWARD
 from lirpg.config.overrides import flatten, generic
 from lirpg.config.schema import is_off_policy
+from lirpg.config.stored import with_added_defaults, without_added_defaults
 
 _BOOKKEEPING = (
     "seed",
@@ -32,24 +33,6 @@ _USED_ONLY_BY_KINDS = {
     "intrinsic.whiten": ("rnd",),
     "intrinsic.hash_bits": ("count",),
 }
-# Keys that earlier runs lack. At its default a key names no new group, so old groups go on.
-_ADDED_DEFAULTS: tuple[tuple[str, Any], ...] = (
-    ("meta.redistribute", False),
-    ("network.initial_std", 1.0),
-    ("env.reward_from", None),
-    ("meta.frozen", False),
-    ("meta.outer_loss", None),
-    ("meta.penalty", None),
-    ("env.preprocess", "auto"),
-    ("env.max_frames", None),
-    ("network.channels", "auto"),
-    ("intrinsic.memory", None),
-    ("intrinsic.whiten", True),
-    ("env.vector_factory", None),
-    ("init_from", None),
-    ("network.policy_keys", []),
-    ("network.critic_keys", []),
-)
 
 
 def is_bookkeeping(key: str) -> bool:
@@ -63,11 +46,7 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     Left out are the seed, the device, compilation and logging, and the keys that the config's
     learner and reward source never read.
     """
-    flat = flatten(config)
-    if flat.get("env.preprocess", "auto") is None:  # a run from before the key keeps its group
-        flat["env.preprocess"] = "auto"
-    if flat.get("intrinsic.whiten", True) is None:  # likewise
-        flat["intrinsic.whiten"] = True
+    flat = with_added_defaults(flatten(config))
     kind = flat.get("intrinsic.kind", "none")
     ignored = {*_BOOKKEEPING, *_unused_by(flat.get("algo", ""))}
     ignored |= {key for key, kinds in _USED_ONLY_BY_KINDS.items() if kind not in kinds}
@@ -105,6 +84,6 @@ def _unused_by(algo: str) -> set[str]:
 
 def group_name(config: Mapping[str, Any]) -> str:
     """A name shared by exactly the seeds of one setting, such as Hopper-v5-ppo-lirpg-3fa9c1d2."""
-    chosen = {k: v for k, v in settings(config).items() if (k, v) not in _ADDED_DEFAULTS}
+    chosen = without_added_defaults(settings(config))
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
     return f"{chosen['env.id'][-60:]}-{chosen['algo']}-{chosen['intrinsic.kind']}-{digest}"

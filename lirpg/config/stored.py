@@ -1,10 +1,29 @@
-"""The config of a run of format 1, as later formats write it.
+"""What earlier formats stored as YAML and JSON, in the form that is written today.
 
-This is apart from runs/migrations.py, because configs are read without torch. Only a run's own
-config comes here, never a file that a user gives.
+This is apart from runs/migrations.py, because these files are read without torch. Only a run's own
+files come here, never one that a user gives.
 """
 
 from typing import Any
+
+# The keys that format 1 lacks, each with its default.
+_ADDED: dict[str, Any] = {
+    "meta.redistribute": False,
+    "network.initial_std": 1.0,
+    "env.reward_from": None,
+    "meta.frozen": False,
+    "meta.outer_loss": None,
+    "meta.penalty": None,
+    "env.preprocess": "auto",
+    "env.max_frames": None,
+    "network.channels": "auto",
+    "intrinsic.memory": None,
+    "intrinsic.whiten": True,
+    "env.vector_factory": None,
+    "init_from": None,
+    "network.policy_keys": [],
+    "network.critic_keys": [],
+}
 
 
 def stored_config(settings: dict[str, Any]) -> dict[str, Any]:
@@ -15,3 +34,19 @@ def stored_config(settings: dict[str, Any]) -> dict[str, Any]:
     if isinstance(intrinsic, dict) and intrinsic.get("kind") == "rnd":
         settings = settings | {"intrinsic": {"whiten": None} | intrinsic}
     return settings
+
+
+def with_added_defaults(flat: dict[str, Any]) -> dict[str, Any]:
+    """The None of `stored_config` counts as the default, so that its run is still the same one."""
+    return {key: _ADDED.get(key) if value is None else value for key, value in flat.items()}
+
+
+def without_added_defaults(flat: dict[str, Any]) -> dict[str, Any]:
+    """At its default, a key that was added names no new group, so old groups go on."""
+    return {key: value for key, value in flat.items() if (key, value) not in _ADDED.items()}
+
+
+def stored_summary(summary: dict[str, Any]) -> dict[str, Any]:
+    """A run of format 1 was one leg, and before format 3 all scored episodes as they ended."""
+    leg = {key: summary.get(key) for key in ("total_steps", "versions", "git_commit")}
+    return {"legs": [{"step": 0} | leg], "scored_as_ended": True} | summary

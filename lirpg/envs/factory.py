@@ -15,12 +15,12 @@ from lirpg.config.schema import Env
 from lirpg.envs import suites
 from lirpg.envs.adapter import Adapter
 from lirpg.envs.carried import Carried
-from lirpg.envs.gathering import Wanted, gather, release
+from lirpg.envs.gathering import Wanted, gather
 from lirpg.envs.guards import closed_after, guarded_reset
 from lirpg.envs.info import RewardFromInfo
 from lirpg.envs.layers import layers
 from lirpg.envs.spaces import Spaces
-from lirpg.errors import RunError, UsageError, describe, suggest
+from lirpg.errors import RunError, UsageError, describe, suggest, withheld
 
 _SEED_LIMITS: dict[str, int] = {}  # by the settings
 
@@ -42,16 +42,15 @@ def seed_limit(settings: Env) -> int:
     """
     key = repr((settings.id, settings.factory, settings.kwargs, settings.wrappers))
     for limit in () if key in _SEED_LIMITS else (2**32, 2**31):
-        with seeding.globals_kept():
-            env = make(settings)
-            with suppress(RunError):  # if it fails with both, the real copy explains why
-                guarded_reset(env, settings.id, limit - 1)
-                _SEED_LIMITS[key] = limit
-            release(layers(env))
-            with suppress(Exception, SystemExit):
-                env.close()
-        if key in _SEED_LIMITS:
-            break
+        # The real copy explains a reset that fails with both, and a close that fails.
+        with (
+            seeding.globals_kept(),
+            withheld(),
+            closed_after(make(settings)) as env,
+            suppress(RunError),
+        ):
+            guarded_reset(env, settings.id, limit - 1)
+            return _SEED_LIMITS.setdefault(key, limit)
     return _SEED_LIMITS.get(key, 2**32)
 
 

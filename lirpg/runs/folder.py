@@ -14,7 +14,7 @@ import filelock
 
 from lirpg.config import Config, dump_yaml, read_yaml
 from lirpg.config.loading import validate
-from lirpg.config.stored import stored_config
+from lirpg.config.stored import stored_config, stored_summary
 from lirpg.errors import RunError, UsageError, notify, reading, writing
 
 FORMAT_VERSION = 3
@@ -149,9 +149,7 @@ class RunFolder:
 
     def never_stepped(self) -> bool:
         """Whether it holds a run that ended before its first step, and so has nothing to lose."""
-        with suppress(UsageError):  # someone else's summary
-            return self.read_summary().get("steps") == 0 and not self.checkpoint.exists()
-        return False
+        return self.summary_if_readable().get("steps") == 0 and not self.checkpoint.exists()
 
     def refuse_if_used(self) -> None:
         """For a new run."""
@@ -242,4 +240,10 @@ class RunFolder:
             except FileNotFoundError:
                 return {}
         check_version(summary, self.summary)
-        return summary
+        return stored_summary(summary)
+
+    def summary_if_readable(self) -> dict[str, Any]:
+        """Also empty if it is damaged, or someone else's."""
+        with suppress(UsageError):
+            return self.read_summary()
+        return {}

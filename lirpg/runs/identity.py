@@ -19,6 +19,7 @@ from lirpg.errors import UsageError, describe
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.sources import file_of, users_files
 
+Changes = dict[str, tuple[Any, Any]]  # by key, its value now and the one that was recorded
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:(?![\d\\/])\S+")
 _PLAIN_TEXT = {
     "kwargs",
@@ -114,7 +115,7 @@ def as_recorded(config: Config) -> dict[str, Any]:
     return json.loads(json.dumps(config.model_dump(exclude={"run_dir"})))
 
 
-def edits(config: Config, recorded: Mapping[str, Any]) -> str | None:
+def changes(config: Config, recorded: Mapping[str, Any]) -> Changes:
     """The settings in which `config` differs from the recorded one, apart from total_steps.
 
     Both pass through today's schema, so a key that a later release added is no difference.
@@ -123,16 +124,25 @@ def edits(config: Config, recorded: Mapping[str, Any]) -> str | None:
         settings(as_recorded(one)) | {"seed": one.seed, "total_steps": None}
         for one in (config, validate(recorded))
     )
-    changed = [
-        f"{key} is {json.dumps(now.get(key))} (it was {json.dumps(then.get(key))})"
+    return {
+        key: (now.get(key), then.get(key))
         for key in then | now
         if (key in now, now.get(key)) != (key in then, then.get(key))
         # Code that lived in a script has to be moved and renamed before a run can use it again.
         and not any(is_local(name) for _, name in references(then.get(key), key))
         # A key that only one side reads follows from the kind or algo, which is named already.
         and ((key in now and key in then) or key.count(".") > 1 or key.startswith("terms"))
-    ]
-    return ", ".join(changed) or None
+    }
+
+
+def in_words(changed: Changes, other: str = "it was") -> str:
+    pairs = {key: map(json.dumps, values) for key, values in changed.items()}
+    return ", ".join(f"{key} is {now} ({other} {then})" for key, (now, then) in pairs.items())
+
+
+def edited_modules(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Of those that have a hash in both."""
+    return [module for module in then if now.get(module, then[module]) != then[module]]
 
 
 def damage(folder: RunFolder) -> str | None:
@@ -145,14 +155,12 @@ def damage(folder: RunFolder) -> str | None:
         finished = summary.get("status") == "finished"
         if "settings" in summary and summary.get("config_hash") != config_hash(folder):
             config = folder.read_config()
-            if changed := edits(config, summary["settings"]):
-                return f"config.yaml is not the one that made the run: {changed}"
+            changed = changes(config, summary["settings"])
             if finished and config.total_steps != summary["total_steps"]:
-                return (
-                    f"config.yaml is not the one that made the run: total_steps is "
-                    f"{config.total_steps} (it was {summary['total_steps']})"
-                )
-        return _damage_to_logs(folder, summary) if finished and "legs" in summary else None
+                changed["total_steps"] = config.total_steps, summary["total_steps"]
+            if changed:
+                return f"config.yaml is not the one that made the run: {in_words(changed)}"
+        return _damage_to_logs(folder, summary) if finished and "episodes" in summary else None
     except (OSError, ValueError, LookupError, TypeError) as error:
         return str(error) if isinstance(error, UsageError) else f"a file is bad ({describe(error)})"
 
@@ -173,7 +181,7 @@ def _damage_to_logs(folder: RunFolder, summary: dict[str, Any]) -> str | None:
         if len(rows) != summary["episodes"]:
             return f"episodes.csv has {len(rows)} episodes, and summary.json {summary['episodes']}"
         returns = [float(row.split(b",")[1]) for row in rows[-100:]]
-        checked = rows and summary.get("scored_as_ended", True)
+        checked = rows and summary["scored_as_ended"]
         if checked and not math.isclose(fmean(returns), summary["final_return"], rel_tol=1e-6):
             return "episodes.csv does not give the final_return of summary.json"
     if folder.metrics.exists():

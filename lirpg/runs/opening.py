@@ -11,7 +11,7 @@ from lirpg.runs.folder import RunFolder
 
 def open_run(folder: RunFolder) -> tuple[Config, dict[str, Any]]:
     """The config and the last checkpoint, for those who only read them."""
-    config, summary = folder.read_config(), _summary_if_readable(folder)
+    config, summary = folder.read_config(), folder.summary_if_readable()  # an agent needs none
     saved = checkpoint.load(folder)
     verify(folder, config, summary, saved)
     # The summary is written after the checkpoint, and was read before it.
@@ -23,13 +23,6 @@ def open_run(folder: RunFolder) -> tuple[Config, dict[str, Any]]:
     return config, saved
 
 
-def _summary_if_readable(folder: RunFolder) -> dict[str, Any]:
-    try:
-        return folder.read_summary()
-    except UsageError:  # an agent needs only the checkpoint
-        return {}
-
-
 def verify(
     folder: RunFolder, config: Config, summary: dict[str, Any], saved: dict[str, Any] | None
 ) -> None:
@@ -38,14 +31,13 @@ def verify(
         code = identity.code_hashes(config)
     records = {folder.checkpoint: _origin(config, saved or {}), folder.summary: summary}
     for path, record in records.items():
-        if record.get("settings") and (changed := identity.edits(config, record["settings"])):
+        if record.get("settings") and (changed := identity.changes(config, record["settings"])):
             raise UsageError(
-                f"{path} does not fit config.yaml, in which {changed}. Undo the change. For other "
-                "settings, start a new run: `lirpg train` takes a config.yaml."
+                f"{path} does not fit config.yaml, in which {identity.in_words(changed)}. Undo the "
+                "change. For other settings, start a new run: `lirpg train` takes a config.yaml."
             )
     legs = records[folder.checkpoint].get("legs") or [{}]
-    before = legs[-1].get("code", {})
-    if edited := [module for module in code if before.get(module, code[module]) != code[module]]:
+    if edited := identity.edited_modules(legs[-1].get("code", {}), code):
         notify(f"the code of {', '.join(edited)} has changed since {folder.path} was trained")
 
 

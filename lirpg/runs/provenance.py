@@ -3,6 +3,7 @@
 import platform
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -28,10 +29,8 @@ def _git(*arguments: str) -> str | None:
 def provenance() -> dict[str, Any]:
     versions = {"lirpg": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
-        try:
+        with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            continue
     commit = _git("rev-parse", "HEAD")
     if commit and _git("--no-optional-locks", "status", "--porcelain", "lirpg", "configs"):
         commit += "-dirty"
@@ -44,13 +43,10 @@ def origin(config: Config, earlier: Mapping[str, Any], step: int) -> dict[str, A
     `earlier` is what it said before. `code` and `lender` stay those that the run began with.
     """
     now, code = provenance(), code_hashes(config)
-    legs = earlier.get("legs", [])
-    if not legs and "versions" in earlier:  # a run from before legs were kept
-        legs = [{"step": 0} | {key: earlier.get(key) for key in ("total_steps", *now)}]
     leg = {"step": step, "total_steps": config.total_steps, **now, "code": code}
     return now | {
         "code": earlier.get("code", code) if step else code,
         "lender": earlier.get("lender") if step else lender_id(config),
-        "legs": [*(legs if step else ()), leg],
+        "legs": [*(earlier.get("legs", ()) if step else ()), leg],
         "settings": as_recorded(config),
     }

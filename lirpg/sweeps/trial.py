@@ -12,6 +12,7 @@ from lirpg.config import Config, flatten, settings
 from lirpg.config.settings import is_bookkeeping
 from lirpg.errors import UsageError, withheld
 from lirpg.runs.folder import RunFolder
+from lirpg.runs.identity import Changes
 from lirpg.sweeps.history import History, finite
 from lirpg.sweeps.hyperband import Hyperband
 from lirpg.sweeps.sweep_file import Sweep, printable
@@ -22,13 +23,24 @@ _DEFAULTS = flatten(Config().model_dump())
 
 
 @dataclass(frozen=True)
+class Difference:
+    """Why the run that has a point's name is not that point."""
+
+    reason: str
+    settings: Changes | None = None  # the folder's and the point's, if it is they that differ
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+@dataclass(frozen=True)
 class Trial:
     label: str  # the values that vary, for people
     config: Config
     path: Path
     exported: dict[str, Any] | None = None  # its summary, if an export already holds the run
     hyperband: Hyperband | None = None
-    difference: str | None = None  # why the run that has its name is not this point
+    difference: Difference | None = None
     notices: tuple[str, ...] = ()  # what loading its config had to say
 
     @property
@@ -43,10 +55,7 @@ class Trial:
         """Empty before the run starts. Damage is left for the run's own resume to explain."""
         if self.exported is not None:
             return self.exported
-        try:
-            return RunFolder(self.path).read_summary()
-        except (UsageError, OSError):
-            return {}
+        return RunFolder(self.path).summary_if_readable()
 
     def status(self) -> str:
         return "different" if self.difference else self.summary().get("status", "new")

@@ -9,6 +9,7 @@ import pandas as pd
 from lirpg.config import Config
 from lirpg.errors import RunError, UsageError
 from lirpg.runs.folder import RunFolder
+from lirpg.runs.identity import in_words
 from lirpg.runs.limits import broken_limits
 from lirpg.sweeps import driver
 from lirpg.sweeps.command import Command
@@ -33,9 +34,10 @@ def train(folder: Path, configs: Sequence[tuple[str, Config]], workers: int) -> 
         plan.trials.append(Trial(path.name, config, path))
     plan.recall({})
     for trial in plan.trials:
-        if trial.difference:
+        if found := trial.difference:
+            why = f"there, {in_words(found.settings, 'here it is')}" if found.settings else found
             raise UsageError(
-                f"{trial.path} is not the run that this command needs: {_difference(trial)}. "
+                f"{trial.path} is not the run that this command needs: {why}. "
                 "Use the config and the --budget that it was made with, or another --out."
             )
     if todo := [trial for trial in plan.trials if not trial.done()]:
@@ -45,12 +47,6 @@ def train(folder: Path, configs: Sequence[tuple[str, Config]], workers: int) -> 
             reason = last_error(trial) or f"see {trial.log}."
             raise RunError(f"{trial.path} failed: {reason} Once that is mended, tune goes on.")
     return plan.trials
-
-
-def _difference(trial: Trial) -> str:
-    """A sweep takes another config for an edit of the folder. Here it is the command's."""
-    words = str(trial.difference).replace("its config.yaml was edited: ", "there, ")
-    return words.replace("(it was ", "(here it is ").replace("the sweep's", "this command's")
 
 
 def _train(plan: Plan, todo: list[Trial], workers: int) -> None:

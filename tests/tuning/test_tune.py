@@ -88,7 +88,7 @@ def test_it_goes_on_after_a_stop_and_repeats_no_finished_run(tuned, tmp_path, mo
 
 def test_another_config_is_refused_and_the_result_is_kept(tuned):
     before = (tuned.path / "tune.json").read_text()
-    with pytest.raises(lirpg.UsageError, match="another --out"):
+    with pytest.raises(lirpg.UsageError, match=r"gamma is .* \(here it is 0.5\).*another --out"):
         lirpg.tune(tiny(GUESS, TERMS, gamma=0.5), tuned.path)
     assert (tuned.path / "tune.json").read_text() == before
 
