@@ -2,6 +2,8 @@
 
 import argparse
 import re
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 from lirpg.errors import UsageError, notify
@@ -23,24 +25,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="use only these runs; repeat a key to allow several values",
     )
-    add(
-        "--name",
-        nargs="+",
-        action="append",
-        default=[],
-        metavar=("LABEL", "KEY=VALUE"),
-        help="your name for the runs that match; the first --name that matches wins",
-    )
-    add(
-        "--task-name",
-        nargs="+",
-        action="append",
-        default=[],
-        metavar=("LABEL", "KEY=VALUE"),
-        help="your name for the task of the runs that match, which titles its panels",
-    )
+    rule = partial(add, nargs="+", action="append", default=[], metavar=("LABEL", "KEY=VALUE"))
+    text = "your name for the runs that match; the first --name that matches wins"
+    rule("--name", dest="names", help=text)
+    text = "your name for the task of the runs that match, which titles its panels"
+    rule("--task-name", dest="task_names", help=text)
     add(
         "--task-key",
+        dest="task_keys",
         action="append",
         default=[],
         metavar="KEY",
@@ -113,15 +105,7 @@ def _report(
     from lirpg.reports.report import report_files
 
     folder = OutputFolder(Path(args.out).expanduser(), "report")
-    options = Options(
-        args.score,
-        args.name,
-        args.task_key,
-        args.baseline,
-        args.reference,
-        args.metric,
-        args.task_name,
-    )
+    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
     comparison = compare(records, options)
     warnings = comparison.warnings = damaged + comparison.warnings
     files = report_files(comparison, Look(args.size[0], args.size[1], args.title))

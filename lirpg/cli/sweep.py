@@ -15,7 +15,7 @@ from lirpg import streams
 from lirpg.cli.arguments import count
 from lirpg.config import parse_overrides
 from lirpg.config.overrides import KEYS
-from lirpg.errors import UsageError, said_once
+from lirpg.errors import UsageError, require, said_once
 
 if TYPE_CHECKING:
     from lirpg.sweeps.driver import Keeper, Launcher
@@ -23,19 +23,6 @@ if TYPE_CHECKING:
     from lirpg.sweeps.sweep_file import Sweep
 
 _RESOURCES = ("partition", "time", "cpus", "gpus", "mem", "sbatch")
-_OPTIONS = [
-    f"--{name}"
-    for name in (
-        "out",
-        "export",
-        "count",
-        "workers",
-        "together",
-        "launcher",
-        "dry-run",
-        *_RESOURCES,
-    )
-]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -78,7 +65,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from lirpg.sweeps.sweep_file import load_sweep
 
-    _refuse_misspelt_options(args.settings)
+    _refuse_misspelt_options(args)
     with said_once():  # since every point's config would repeat a notice
         return _sweep(load_sweep(args.file, parse_overrides(args.settings), args.count), args)
 
@@ -106,19 +93,23 @@ def _sweep(sweep: "Sweep", args: argparse.Namespace) -> int:
     return 1 if tally.having("failed", "different") else 0
 
 
-def _refuse_misspelt_options(words: list[str]) -> None:
+def _refuse_misspelt_options(args: argparse.Namespace) -> None:
     """What argparse does not know is taken for a config key, which --worker was not meant as."""
-    for name in (word.partition("=")[0] for word in words if word.startswith("--")):
-        if name[2:] not in KEYS and (near := difflib.get_close_matches(name, _OPTIONS, 1, 0.8)):
+    names = vars(args).keys() - {"command", "run", "file", "settings"}
+    options = [f"--{name.replace('_', '-')}" for name in names]
+    for name in (word.partition("=")[0] for word in args.settings if word.startswith("--")):
+        if name[2:] not in KEYS and (near := difflib.get_close_matches(name, options, 1, 0.8)):
             raise UsageError(f"unknown option {name}. Did you mean {near[0]}?")
 
 
 def _launcher(args: argparse.Namespace, out: Path, sweep: "Sweep") -> "Launcher":
     from lirpg.sweeps.local import LocalLauncher
-    from lirpg.sweeps.slurm import MAX_ARRAY, Resources, SlurmLauncher
 
     given = {name: value for name in _RESOURCES if (value := getattr(args, name)) is not None}
     if args.launcher == "slurm":
+        require("submitit", "cluster", "--launcher=slurm")
+        from lirpg.sweeps.slurm import MAX_ARRAY, Resources, SlurmLauncher
+
         # A search that starts all its runs at once has no results to learn from.
         known = sweep.method == "grid" or (sweep.method == "random" and sweep.run_cap)
         workers = args.workers or (MAX_ARRAY if known and sweep.objective.target is None else 4)

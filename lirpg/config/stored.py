@@ -4,7 +4,12 @@ This is apart from runs/migrations.py, because these files are read without torc
 files come here, never one that a user gives.
 """
 
+from contextlib import suppress
+from functools import cache
 from typing import Any
+
+from lirpg.config.overrides import flatten
+from lirpg.config.schema import Config
 
 # The keys that format 1 lacks, each with its default.
 _ADDED: dict[str, Any] = {
@@ -34,6 +39,15 @@ def stored_config(settings: dict[str, Any]) -> dict[str, Any]:
     if isinstance(intrinsic, dict) and intrinsic.get("kind") == "rnd":
         settings = settings | {"intrinsic": {"whiten": None} | intrinsic}
     return settings
+
+
+@cache
+def defaults(kind: str = "none") -> dict[str, Any]:
+    """By dotted key, what a run with this `intrinsic.kind` has for a key that was added since."""
+    config = Config()
+    with suppress(ValueError):  # a kind of another version
+        config.intrinsic = config.intrinsic.model_validate({"kind": kind})
+    return flatten(config.model_dump())
 
 
 def with_added_defaults(flat: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from lirpg.envs.tensor_spaces import leaves, part_at
 from lirpg.errors import UsageError
 
 Batch = Any
@@ -42,9 +43,7 @@ class Feature:
     whole: bool  # it takes only whole numbers
 
     def read(self, batch: Batch) -> np.ndarray:
-        for key in self.path:
-            batch = batch[key]
-        return batch[:, *self.index]
+        return part_at(batch, self.path)[:, *self.index]
 
     def replaced(self, batch: Batch, values: np.ndarray) -> Batch:
         changed = map_arrays(np.copy, batch)
@@ -52,18 +51,17 @@ class Feature:
         return changed
 
 
-def features(space: spaces.Space, name: str, path: tuple = ()) -> Iterator[Feature]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        for key, part in parts:
-            yield from features(part, f"{name}[{key}]", (*path, key))
-    elif (bounds := _bounds(space)) is not None:
+def features(space: spaces.Space, name: str) -> Iterator[Feature]:
+    for path, leaf in leaves(space).items():
+        if (bounds := _bounds(leaf)) is None:
+            continue
+        array = name + "".join(f"[{key}]" for key in path)
         low, high = bounds
         whole = not np.issubdtype(low.dtype, np.floating)
         for index in np.ndindex(low.shape) if low.size <= _MOST_DIMENSIONS else _patches(low.shape):
             suffix = f"[{', '.join(map(_spell_index, index))}]" if index else ""
             limits = float(low[index].min()), float(high[index].max())
-            yield Feature(name + suffix, path, index, limits, whole)
+            yield Feature(array + suffix, path, index, limits, whole)
 
 
 def named_features(space: spaces.Space, name: str, given: Sequence[str]) -> list[Feature]:

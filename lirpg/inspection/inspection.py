@@ -2,37 +2,53 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lirpg.agent import Agent
 from lirpg.errors import UsageError
 from lirpg.inspection import inspection_figures as figures
 from lirpg.inspection import probes
-from lirpg.inspection.features import Feature, named_features
+from lirpg.inspection.features import named_features
 from lirpg.reports.drawing import Look, Plot
 from lirpg.reports.tables import Cell, Table
 from lirpg.runs.series import Series
 
-if TYPE_CHECKING:
-    from lirpg.agent import Agent
-
 _SAMPLE_ROWS = 1000
 
 
-@dataclass
 class Inspection:
-    agent: "Agent"
-    episodes: int
-    sample: probes.Transitions
-    first_episode: dict[str, np.ndarray]  # its learned, hidden and paid rewards
-    learned: np.ndarray  # on the sample
-    sensitivity: dict[str, float]
-    actions: list[str]  # which of those names are the action's
-    drift: list[probes.Snapshot]
-    plane: list[Feature]  # the two dimensions of a state that has two
+    def __init__(
+        self,
+        agent: Agent,
+        episodes: int,
+        obs_names: Sequence[str] = (),
+        action_names: Sequence[str] = (),
+    ) -> None:
+        of_obs = named_features(agent.observation_space, "obs", obs_names)
+        of_action = named_features(agent.action_space, "action", action_names)
+        if twice := [n for n, k in Counter(f.name for f in of_obs + of_action).items() if k > 1]:
+            raise UsageError(f"two dimensions are named {twice[0]}. Give each a name of its own.")
+        reward, parts = agent.intrinsic_reward, []
+        for seed in range(episodes):
+            # With exploration noise, as in training: a fixed action would hide its own effect.
+            episode = agent.play(seed=seed, deterministic=False)
+            hidden = np.asarray(episode.hidden, dtype=float)
+            played = probes.Transitions(episode.obs, episode.action, episode.next_obs, hidden)
+            if seed == 0:
+                first = {"learned": played.rewards(reward), "hidden": hidden, "paid": episode.paid}
+            # Drawn at random, because evenly spaced steps can fall in time with a gait.
+            rows = np.random.default_rng(seed).permutation(len(hidden))
+            parts.append(played.rows(rows[: max(1, _SAMPLE_ROWS // episodes)]))
+        self.agent = agent
+        self.first_episode = first
+        self.sample = probes.join(parts)
+        self.learned = self.sample.rewards(reward)
+        self.sensitivity = probes.sensitivity(reward, self.sample, of_obs, of_action)
+        self.actions = [feature.name for feature in of_action]  # which of those are the action's
+        self.drift = probes.drift(agent.reward_history(), self.sample)
+        self.plane = of_obs if len(of_obs) == 2 else []  # the dimensions of a state that has two
 
     @property
     def bounded(self) -> bool:
@@ -56,38 +72,6 @@ class Inspection:
             share = np.mean(np.abs(learned) > probes.SATURATED)
             lines.append(f"It is saturated on {share:.0%} of the steps.")
         return lines
-
-
-def inspect_agent(
-    agent: "Agent", episodes: int, obs_names: Sequence[str] = (), action_names: Sequence[str] = ()
-) -> Inspection:
-    of_obs = named_features(agent.observation_space, "obs", obs_names)
-    of_action = named_features(agent.action_space, "action", action_names)
-    if twice := [n for n, k in Counter(f.name for f in of_obs + of_action).items() if k > 1]:
-        raise UsageError(f"two dimensions are named {twice[0]}. Give each a name of its own.")
-    reward, parts = agent.intrinsic_reward, []
-    for seed in range(episodes):
-        # With exploration noise, as in training: a fixed action would hide its own effect.
-        episode = agent.play(seed=seed, deterministic=False)
-        hidden = np.asarray(episode.hidden, dtype=float)
-        played = probes.Transitions(episode.obs, episode.action, episode.next_obs, hidden)
-        if seed == 0:
-            first = {"learned": played.rewards(reward), "hidden": hidden, "paid": episode.paid}
-        # Drawn at random, because evenly spaced steps can fall in time with a gait.
-        rows = np.random.default_rng(seed).permutation(len(hidden))
-        parts.append(played.rows(rows[: max(1, _SAMPLE_ROWS // episodes)]))
-    sample = probes.join(parts)
-    return Inspection(
-        agent,
-        episodes,
-        sample,
-        first,
-        sample.rewards(reward),
-        probes.sensitivity(reward, sample, of_obs, of_action),
-        [feature.name for feature in of_action],
-        probes.drift(agent.reward_history(), sample),
-        of_obs if len(of_obs) == 2 else [],
-    )
 
 
 def reward_plots(

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import lirpg
 from lirpg.config import read_yaml
+from lirpg.envs import simulators
 from lirpg.errors import UsageError, notify, reading
-from lirpg.inspection.inspection import inspect_agent, reward_plots, reward_sections
+from lirpg.inspection.inspection import Inspection, reward_plots, reward_sections
 from lirpg.inspection.life_page import life_files
 from lirpg.reports import page, panels, terms
-from lirpg.reports.conditions import complete
 from lirpg.reports.drawing import Look, plot_files
 from lirpg.reports.family import family, term_names
 from lirpg.reports.output import INDEX
@@ -41,7 +41,7 @@ def inspection_files(
     curves = {name: Curve.of(*series) for name, series in logged.items()}
     facts = {"status": "", "config": read_yaml(folder.config), "metrics": curves}
     run = make_record(facts, str(folder.path))
-    config, arm = complete(run.config), terms.Arm(run.task, "", [run])
+    config, arm = run.flat, terms.Arm(run.task, "", [run])
     plots = terms.term_plots([arm], {"": panels.style(0)}, request.look)
     weights = _weights_table(arm)
     findings = [
@@ -56,10 +56,8 @@ def inspection_files(
     sections, episodes = terms.SECTIONS, request.episodes or 5
     tables: dict[str, Table] = {}
     if config["intrinsic.kind"] != "none":
-        from lirpg.envs import simulators  # here, since it imports torch
-
         with simulators.shared():
-            inspection = inspect_agent(
+            inspection = Inspection(
                 lirpg.load(folder.path), episodes, request.obs_names, request.action_names
             )
         of_reward = {
@@ -82,11 +80,7 @@ def inspection_files(
     drawn = plot_files(plots)
     parts = [page.element("p", basis), page.element("p", " ".join(findings[len(weights.rows) :]))]
     parts += [weights.html()] if weights.rows else []
-    parts += [
-        page.section(heading, caption, page.image(drawn[f"{name}.png"], heading))
-        for name, (heading, caption) in sections.items()
-        if name in plots
-    ]
+    parts += page.sections(sections, drawn)
     index = page.page("inspect", request.look.title or f"The reward on {run.task}", parts)
     files: dict[str, str | bytes] = {f"{name}.csv": table.csv() for name, table in tables.items()}
     return files | drawn | {INDEX: index}, findings

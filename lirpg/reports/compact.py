@@ -23,7 +23,7 @@ def is_compact(path: Path) -> bool:
 
 
 def read_compact(path: Path) -> list[Record]:
-    return [record for record, _ in _read_lines(path)]
+    return [_parse(line, source) for source, line in _lines(path)]
 
 
 def salvage(path: Path, problems: list[str]) -> list[Record]:
@@ -51,7 +51,7 @@ def export(records: Iterable[Record], path: Path) -> int:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with SoftFileLock(lock, timeout=30):
-                lines = _merged(_read_lines(path) if path.exists() else [], records)
+                lines = _merged(_lines(path) if path.exists() else [], records)
                 replace_text(path, "".join(f"{line}\n" for line in lines))
         except Timeout as error:
             raise UsageError(f"another export is writing {path}. If not, delete {lock}.") from error
@@ -63,7 +63,8 @@ def check_export_path(path: Path) -> None:
         raise UsageError(f"--export takes a file name that ends in {SUFFIX}, not {path}.")
 
 
-def _merged(old: list[tuple[Record, str]], new: Iterable[Record]) -> list[str]:
+def _merged(lines: list[tuple[str, str]], new: Iterable[Record]) -> list[str]:
+    old = [(_parse(line, source), line) for source, line in lines]
     entries = {record.fingerprint: (record, line) for record, line in old}
     for record in new:
         held, line = entries.get(record.fingerprint, (record, ""))
@@ -80,10 +81,6 @@ def _overtaken(record: Record, others: list[Record]) -> bool:
         other.config == record.config and (other.status == "finished" or other.steps > record.steps)
         for other in others
     )
-
-
-def _read_lines(path: Path) -> list[tuple[Record, str]]:
-    return [(_parse(line, source), line) for source, line in _lines(path)]
 
 
 def _lines(path: Path) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lirpg.errors import UNREADABLE, UsageError, suggest
 from lirpg.reports import fairness, stats
-from lirpg.reports.conditions import Conditions, check_key, complete
+from lirpg.reports.conditions import Conditions, check_key, keys_of
 from lirpg.reports.grouping import Group, group_runs, identity
 from lirpg.reports.naming import name_groups, natural_order, spell
 from lirpg.reports.records import CURVE_POINTS, Curve, Record, thin
@@ -106,6 +106,10 @@ class Comparison:
         )
         return list(dict.fromkeys(group.method for group in groups))
 
+    @property
+    def every_result(self) -> list[Result]:
+        return [result for task in self.results.values() for result in task.values()]
+
     def of(self, *methods: str) -> list[dict[str, Result]]:
         """The results of each task that has all these methods."""
         return [task for task in self.results.values() if all(m in task for m in methods)]
@@ -158,17 +162,14 @@ def check_metric(metric: str, records: list[Record]) -> None:
 
 
 def _named_groups(records: list[Record], options: Options) -> tuple[list[Group], list[str]]:
-    flats = [complete(record.config) for record in records]
     for key in options.task_keys:
-        check_key(key, set().union(*flats), "--task-key")
+        check_key(key, keys_of(records), "--task-key")
+    titles = _labels(records, options.task_names, "--task-name")
+    labels = _labels(records, options.names, "--name")
     tasks = []
-    titles, labels = (
-        _labels(flats, options.task_names, "--task-name"),
-        _labels(flats, options.names, "--name"),
-    )
-    for flat, title in zip(flats, titles, strict=True):
-        details = ", ".join(f"{k}={spell(flat[k])}" for k in options.task_keys if k in flat)
-        tasks.append(title or (f"{flat['env.id']} ({details})" if details else flat["env.id"]))
+    for run, title in zip(records, titles, strict=True):
+        details = ", ".join(f"{k}={spell(run.flat[k])}" for k in options.task_keys if k in run.flat)
+        tasks.append(title or (f"{run.task} ({details})" if details else run.task))
     groups, warnings = group_runs(records, tasks, labels)
     for rules, taken in ((options.names, labels), (options.task_names, titles)):
         warnings += [f"No run took the name {label}." for label, *_ in rules if label not in taken]
@@ -177,7 +178,7 @@ def _named_groups(records: list[Record], options: Options) -> tuple[list[Group],
     return groups, warnings
 
 
-def _labels(flats: list[dict], names: Sequence[Sequence[str]], option: str) -> list[str | None]:
+def _labels(runs: list[Record], names: Sequence[Sequence[str]], option: str) -> list[str | None]:
     """For each run, the first of the user's names whose conditions it meets."""
     rules = []
     for label, *words in names:
@@ -185,8 +186,8 @@ def _labels(flats: list[dict], names: Sequence[Sequence[str]], option: str) -> l
             raise UsageError(
                 f"{option} takes a label and then conditions: {option} LABEL KEY=VALUE."
             )
-        rules.append((label, Conditions(words, set().union(*flats), option)))
-    return [next((label for label, rule in rules if rule.match(flat)), None) for flat in flats]
+        rules.append((label, Conditions(words, keys_of(runs), option)))
+    return [next((label for label, rule in rules if rule.match(run.flat)), None) for run in runs]
 
 
 def _method_order(group: Group, options: Options) -> tuple:

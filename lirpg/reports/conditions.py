@@ -1,37 +1,20 @@
-"""A run's config as dotted keys, and the KEY=VALUE conditions that pick runs by it."""
+"""The KEY=VALUE conditions that pick runs by their configs."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
-from lirpg.config import Config, flatten, load_config, parse_overrides, settings
+from lirpg.config import flatten, load_config, parse_overrides, settings
 from lirpg.config.loading import validate
 from lirpg.config.overrides import nest
+from lirpg.config.stored import defaults
 from lirpg.errors import UsageError, suggest
-from lirpg.reports.records import SB3, Record
+from lirpg.reports.records import Record
 
 # Keys whose names the user chooses. A run that lacks one differs from a run that has it.
 OPEN_ENDED = ("env.kwargs.", "terms.")
 # A preset is still itself on another task, at another delay and for another length of time.
 FREE_OF_PRESET = ("env.id", "env.reward_delay", "total_steps")
-
-
-def complete(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted keys. One that was added after the run was made gets today's default."""
-    flat = flatten(config)
-    if flat.get("algo") == SB3:  # whose settings are not known
-        return {"intrinsic.kind": "none"} | flat
-    return _defaults(flat.get("intrinsic.kind", "none")) | flat
-
-
-@cache
-def _defaults(kind: str) -> dict[str, Any]:
-    config = Config()
-    with suppress(ValueError):  # a kind of another version
-        config.intrinsic = config.intrinsic.model_validate({"kind": kind})
-    return flatten(config.model_dump())
 
 
 def preset_settings(name: str) -> dict[str, Any]:
@@ -42,6 +25,10 @@ def follows(own: Mapping[str, Any], preset: Mapping[str, Any], free: Iterable[st
     """Whether a run's settings are a preset's, apart from the `free` keys."""
     keys = {*own, *preset} - {*FREE_OF_PRESET, *free}
     return all(own.get(key) == preset.get(key) for key in keys)
+
+
+def keys_of(records: Iterable[Record]) -> set[str]:
+    return {key for run in records for key in run.flat}
 
 
 def check_key(key: str, known: Collection[str], option: str) -> None:
@@ -91,8 +78,7 @@ class Conditions:
     def _resolve(self, flat: Mapping[str, Any], key: str, value: Any) -> Any:
         """What the run's config would hold if it were given this value: `off` becomes false."""
         if (asked := f"{key}={value!r}") not in self._resolved:
-            known = _defaults("none")
-            own = {k: v for k, v in flat.items() if k in known or k.startswith(OPEN_ENDED)}
+            own = {k: v for k, v in flat.items() if k in defaults() or k.startswith(OPEN_ENDED)}
             try:
                 config = validate(nest(own | {key: value}))
             except UsageError:  # so it is not this run's value
@@ -109,9 +95,8 @@ def _same(stored: Any, given: Any) -> bool:
 
 
 def select(records: list[Record], where: Sequence[str]) -> list[Record]:
-    flats = [complete(record.config) for record in records]
-    conditions = Conditions(where, set().union(*flats), "--where")
-    chosen = [run for run, flat in zip(records, flats, strict=True) if conditions.match(flat)]
+    conditions = Conditions(where, keys_of(records), "--where")
+    chosen = [run for run in records if conditions.match(run.flat)]
     if not chosen:
         raise UsageError(f"no run matches --where {' '.join(where)}. Check the values.")
     return chosen

@@ -2,14 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from lirpg.errors import UNREADABLE, UsageError, describe, notify
-from lirpg.reports.conditions import complete
 from lirpg.reports.discovery import find_runs
 from lirpg.reports.grouping import group_runs
 from lirpg.reports.naming import name_groups
@@ -19,13 +18,10 @@ from lirpg.runs.series import whole_lines
 
 def load_runs(*paths: str | os.PathLike[str]) -> pd.DataFrame:
     """One row for each run under the paths: its path, method, dotted config keys and summary."""
-    rows = []
-    for run, method in _named_runs(paths):
-        config = complete(run.config)
-        summary = run.model_dump(exclude={"config", "curve", "eval_curve", "metrics"})
-        facts = {key: value for key, value in _dotted(summary) if key not in config}
-        rows.append({"path": run.source, "method": method} | config | facts)
-    return pd.DataFrame(rows)
+    named, elsewhere = _named_runs(paths), {"config", "curve", "eval_curve", "metrics"}
+    table = pd.DataFrame({"path": run.source, "method": method} | run.flat for run, method in named)
+    facts = pd.json_normalize([run.model_dump(exclude=elsewhere) for run, _ in named])
+    return table.join(facts.drop(columns=table.columns, errors="ignore"))
 
 
 def load_metrics(*paths: str | os.PathLike[str]) -> pd.DataFrame:
@@ -51,14 +47,6 @@ def _named_runs(paths: Sequence[str | os.PathLike[str]]) -> list[tuple[Record, s
         notify(f"warning: {warning}")
     methods = {run.source: group.method for group in groups for run in group.runs}
     return [(run, methods[run.source]) for run in records]
-
-
-def _dotted(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in nested.items():
-        if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def _log_points(run: Record) -> list[dict[str, Any]]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from lirpg.config import flatten, settings
-from lirpg.reports.conditions import OPEN_ENDED, complete
+from lirpg.config import settings
+from lirpg.config.stored import defaults
+from lirpg.reports.conditions import OPEN_ENDED
 from lirpg.reports.family import family, term_names
 from lirpg.reports.records import SB3, Record
 
-_KNOWN = complete({})
+_KNOWN = defaults()
 _SCHEDULES = {key for key in _KNOWN if key.endswith(".lr_schedule")}
 
 
@@ -46,8 +47,8 @@ def group_runs(
     records: Sequence[Record], tasks: Sequence[str], labels: Sequence[str | None]
 ) -> tuple[list[Group], list[str]]:
     """Groups with their runs in order of seed, and warnings. `labels` are the user's names."""
-    flats = [complete(record.config) for record in records]
-    chosen, families = [settings(flat) for flat in flats], [family(flat) for flat in flats]
+    chosen = [settings(record.flat) for record in records]
+    families = [family(record.flat) for record in records]
     warnings = _drop_keys_of_other_versions(chosen, families)
     warnings += _add_versions(records, chosen) + _add_plans(records, chosen)
     groups: dict[tuple[str | None, ...], Group] = {}
@@ -92,9 +93,9 @@ def _versions(run: Record) -> dict[tuple[str, str], str]:
         for module, digest in (code or {}).items():
             hashes[f"code.{module}", module][digest[:7]] = None
     if run.lender:
-        paths = [str(v) for k, v in flatten(run.config).items() if k.endswith(".load_from") and v]
+        paths = [str(v) for k, v in run.flat.items() if k.endswith(".load_from") and v]
         hashes["lender", ", ".join(paths)][run.lender[:7]] = None
-    if _learns_weights(flatten(run.config)):  # which format 3 does by another rule
+    if _learns_weights(run.flat):  # which format 3 does by another rule
         for versions in filter(None, (*(leg.versions for leg in run.legs), run.versions)):
             rule = "1" if str(versions.get("lirpg")).startswith("0.1.") else "2"
             hashes["code.weight_rule", "lirpg's rule for learned weights"][rule] = None

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from lirpg.config import presets
-from lirpg.reports.conditions import FREE_OF_PRESET, complete, follows, preset_settings
+from lirpg.config.stored import defaults
+from lirpg.reports.conditions import FREE_OF_PRESET, follows, preset_settings
 from lirpg.reports.family import family
 from lirpg.reports.grouping import Group, differing_keys, identity, peers, value_id
 
@@ -95,8 +96,8 @@ def _name_after_presets(pool: list[Group], keys: list[str]) -> None:
 
 def _fits(group: Group, preset: dict[str, Any], shared: list[str]) -> bool:
     """It differs only in shared keys, and still has most of what the preset sets."""
-    own, defaults = group.settings, complete({"intrinsic.kind": preset["intrinsic.kind"]})
-    special = [k for k in preset if preset[k] != defaults.get(k) and k not in FREE_OF_PRESET]
+    own, usual = group.settings, defaults(preset["intrinsic.kind"])
+    special = [k for k in preset if preset[k] != usual.get(k) and k not in FREE_OF_PRESET]
     kept = sum(own.get(key) == preset[key] for key in special)
     return (
         family(preset) == group.family and follows(own, preset, shared) and 2 * kept > len(special)

@@ -2,9 +2,9 @@
 
 import base64
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
-from lirpg.reports.tables import printable
+from lirpg.reports.tables import Table, printable
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2327; background: #fff;
@@ -51,6 +51,17 @@ def element(tag: str, text: str) -> str:
 
 def section(heading: str, caption: str, *parts: str) -> str:
     return "\n".join([element("h2", heading), element("p", caption), *parts])
+
+
+def sections(
+    texts: Mapping[str, tuple[str, str]], drawn: Mapping[str, bytes], **tables: Table
+) -> Iterator[str]:
+    """For each name that has a figure or a table to show, those under its heading and caption."""
+    for name, (heading, caption) in texts.items():
+        parts = [image(drawn[f"{name}.png"], heading)] if f"{name}.png" in drawn else []
+        parts += [tables[name].html()] if name in tables and tables[name].rows else []
+        if parts:
+            yield section(heading, caption, *parts)
 
 
 def image(png: bytes, description: str) -> str:

@@ -19,6 +19,7 @@ WIDTH = 7.0  # inches
 _DASHES = {"-": None, "--": "///", ":": "...", "-.": "xxx"}  # and the hatching that stands for each
 
 Styles = Mapping[str, Mapping[str, Any]]  # a line's colour and dashes by name, in legend order
+Bands = Mapping[str, Mapping[str, Band]]  # by panel, then by the name of a line
 Stack = tuple[np.ndarray, Mapping[str, np.ndarray]]  # steps, and each layer's height by name
 
 
@@ -47,7 +48,7 @@ def _title(text: str, width: float, columns: int) -> str:
 
 
 def lines_figure(
-    panels: Mapping[str, Mapping[str, Band]],
+    panels: Bands,
     styles: Styles,
     quantity: str,
     look: Look,

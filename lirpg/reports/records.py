@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from pydantic import (
 )
 
 from lirpg.config import flatten, read_yaml
+from lirpg.config.stored import defaults
 from lirpg.errors import UsageError, reading
 from lirpg.runs.folder import FORMAT_VERSION, RunFolder, check_version
 from lirpg.runs.identity import refuse_damage
@@ -139,9 +141,17 @@ class Record(BaseModel):
             metric
         )
 
+    @cached_property
+    def flat(self) -> dict[str, Any]:
+        """The config as dotted keys, with today's default for each that was added since."""
+        flat = flatten(self.config)
+        if flat.get("algo") == SB3:  # whose settings are not known
+            return {"intrinsic.kind": "none"} | flat
+        return defaults(flat.get("intrinsic.kind", "none")) | flat
+
     @property
     def task(self) -> str:
-        return flatten(self.config)["env.id"]
+        return self.flat["env.id"]
 
     @property
     def planned_steps(self) -> int:

@@ -1,6 +1,6 @@
 """A comparison as files: the page, the figures and the tables."""
 
-from lirpg.reports import lives, page, report_tables, terms
+from lirpg.reports import page, report_tables, terms
 from lirpg.reports.comparison import Comparison, counted
 from lirpg.reports.drawing import Look, plot_files
 from lirpg.reports.output import INDEX
@@ -36,64 +36,55 @@ def report_files(comparison: Comparison, look: Look) -> dict[str, str | bytes]:
 def _page(
     comparison: Comparison, tables: dict[str, Table], figures: dict[str, bytes], title: str
 ) -> str:
-    def section(heading: str, caption: str, figure: str, table: str = "") -> str:
-        png = figures.get(f"{figure}.png")
-        image = page.image(png, heading) if png else ""
-        return page.section(heading, caption, image, tables[table].html() if table else "")
-
-    metric = comparison.options.scored
-    score = _SCORES.get(metric, f"the last {metric} that it logged, and higher counts as better")
+    settings = report_tables.settings_table(comparison)
+    differing = page.folded("Settings that differ", settings.html())
+    listed = "runs.csv, written beside this page, lists every run with its score and commit."
+    shown = tables | {"scores": tables["results"], "weights": tables["terms"]}
     parts = [
         page.element("p", _overview(comparison)),
         page.warning_box(comparison.warnings),
-        section(
+        *page.sections(_texts(comparison), figures, **shown),
+        page.section("What was compared", listed, differing if len(settings.header) > 2 else ""),
+    ]
+    return page.page("report", title, parts)
+
+
+def _texts(comparison: Comparison) -> dict[str, tuple[str, str]]:
+    """Each figure's heading and caption."""
+    metric, reference = comparison.options.scored, comparison.options.reference
+    score = _SCORES.get(metric, f"the last {metric} that it logged, and higher counts as better")
+    stretched = "scaled so that its worst run here is 0 and its best is 1"
+    scale = f"divided by the mean of {reference}" if reference else stretched
+    weights, shares = terms.SECTIONS["weights"], terms.SECTIONS["shares"]
+    return {
+        "curves": (
             "Learning curves",
             f"A run's score is {score}. Lines are the interquartile mean (IQM) over seeds, and "
             "bands are 95% bootstrap intervals over seeds at each step.",
-            "curves",
         ),
-        section(
+        "scores": (
             "Final scores",
             "Dots are seeds, ticks are their IQM, and bars are its 95% bootstrap interval. With "
             "fewer than 10 seeds, such intervals miss the truth well over 5% of the time.",
-            "scores",
-            "results",
         ),
-    ]
-    if "lives.png" in figures:
-        parts.append(section(*lives.SECTION, "lives"))
-    if comparison.improvement:
-        caption = (
+        "lives": (
+            "Within a life",
+            "The return of each episode of a life, over a run's last 100 whole lives. Lines are "
+            "IQMs over seeds. In these runs, the final return is the mean episode of those lives.",
+        ),
+        "improvement": (
+            "Probability of improvement",
             f"The chance that a run beats a run of {comparison.baseline} on the same task, "
-            "averaged over the tasks that both have. Ties count half, and 0.5 is no difference."
-        )
-        parts.append(section("Probability of improvement", caption, "improvement", "improvement"))
-    if comparison.aggregate:
-        reference = comparison.options.reference
-        stretched = "scaled so that its worst run here is 0 and its best is 1"
-        scale = f"divided by the mean of {reference}" if reference else stretched
-        caption = (
+            "averaged over the tasks that both have. Ties count half, and 0.5 is no difference.",
+        ),
+        "aggregate": (
+            "Across tasks",
             f"Each task's scores are {scale}. "
-            "The IQM pools all tasks, and its interval resamples seeds within each task."
-        )
-        parts.append(section("Across tasks", caption, "aggregate", "aggregate"))
-    if tables["terms"].rows:
-        heading, caption = terms.SECTIONS["weights"]
-        parts.append(section(heading, f"{caption} Lines are IQMs over seeds.", "weights", "terms"))
-    if "shares.png" in figures:
-        heading, caption = terms.SECTIONS["shares"]
-        parts.append(section(heading, f"{caption} These are means over seeds.", "shares"))
-    settings = report_tables.settings_table(comparison)
-    parts.append(
-        page.section(
-            "What was compared",
-            "runs.csv, written beside this page, lists every run with its score and commit.",
-            page.folded("Settings that differ", settings.html())
-            if len(settings.header) > 2
-            else "",
-        )
-    )
-    return page.page("report", title, parts)
+            "The IQM pools all tasks, and its interval resamples seeds within each task.",
+        ),
+        "weights": (weights[0], f"{weights[1]} Lines are IQMs over seeds."),
+        "shares": (shares[0], f"{shares[1]} These are means over seeds."),
+    }
 
 
 def _overview(comparison: Comparison) -> str:

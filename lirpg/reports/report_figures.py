@@ -1,7 +1,7 @@
 """The figures of a report, at the size of a paper's page."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lirpg.reports import panels
-from lirpg.reports.comparison import RETURNS, Comparison
+from lirpg.reports.comparison import RETURNS, Band, Comparison, Result, band
 from lirpg.reports.drawing import Look, Plot, label
-from lirpg.reports.lives import life_plots
-from lirpg.reports.panels import MOST_PANELS, Styles
+from lirpg.reports.panels import MOST_PANELS, Bands, Styles
+from lirpg.reports.records import Curve
 from lirpg.reports.stats import Estimate
 from lirpg.reports.tables import Cell, Table
 from lirpg.reports.terms import Arm, points, term_plots
@@ -32,10 +32,7 @@ def shown_methods(comparison: Comparison) -> list[str]:
 
 
 def arms(comparison: Comparison) -> list[Arm]:
-    results = comparison.results.items()
-    return [
-        Arm(task, method, r.runs) for task, by_method in results for method, r in by_method.items()
-    ]
+    return [Arm(r.group.task, r.group.method, r.runs) for r in comparison.every_result]
 
 
 def quantity(comparison: Comparison) -> str:
@@ -49,10 +46,13 @@ def report_plots(comparison: Comparison, look: Look) -> dict[str, Plot]:
     methods = shown_methods(comparison)
     by_settings = [method for method in comparison.methods_by_settings if method in methods]
     styles = {method: panels.style(by_settings.index(method)) for method in methods}
+    curves = _bands(comparison, styles, Result.curve)
     plots = {
-        "curves": _curves(comparison, styles, look),
+        "curves": _lines(curves, styles, quantity(comparison), look, "Steps", "step"),
         "scores": _scores(comparison, styles, look),
     }
+    if lives := {task: own for task, own in _bands(comparison, styles, _life).items() if own}:
+        plots["lives"] = _lines(lives, styles, "Return", look, "Episode of a life", "episode")
     if comparison.improvement.keys() & methods:
         title = f"Probability of improvement over {comparison.baseline}"
         draw = partial(_intervals, comparison.improvement, styles, look, title, 0.5, (-0.02, 1.02))
@@ -65,7 +65,7 @@ def report_plots(comparison: Comparison, look: Look) -> dict[str, Plot]:
         draw = partial(_intervals, comparison.aggregate, styles, look, title, mark)
         plots["aggregate"] = Plot(draw, _estimates(comparison.aggregate, "iqm"))
     shown = [arm for arm in arms(comparison) if arm.method in styles]
-    return plots | life_plots(shown, styles, look) | term_plots(shown, styles, look)
+    return plots | term_plots(shown, styles, look)
 
 
 def _estimates(estimates: Mapping[str, Estimate], name: str) -> Table:
@@ -73,19 +73,22 @@ def _estimates(estimates: Mapping[str, Estimate], name: str) -> Table:
     return Table(["method", name, "low", "high"], rows)
 
 
-def _curves(comparison: Comparison, styles: Styles, look: Look) -> Plot:
-    bands = {
-        task: {m: curve for m in styles if m in results and (curve := results[m].curve())}
+def _life(result: Result) -> Band | None:
+    """Return against episode within a life, for runs over lifetimes."""
+    lives = [np.array(run.episode_returns or []) for run in result.runs]
+    return band([Curve.of(np.arange(1, len(returns) + 1), returns) for returns in lives])
+
+
+def _bands(comparison: Comparison, styles: Styles, of: Callable[[Result], Band | None]) -> Bands:
+    return {
+        task: {m: curve for m in styles if m in results and (curve := of(results[m]))}
         for task, results in comparison.results.items()
     }
-    rows = [
-        [task, method, *point]
-        for task, by_method in bands.items()
-        for method, curve in by_method.items()
-        for point in points(curve)
-    ]
-    draw = partial(panels.lines_figure, bands, styles, quantity(comparison), look)
-    return Plot(draw, Table(["env", "method", "step", "iqm", "low", "high"], rows))
+
+
+def _lines(bands: Bands, styles: Styles, what: str, look: Look, along: str, column: str) -> Plot:
+    draw = partial(panels.lines_figure, bands, styles, what, look, along=along)
+    return Plot(draw, Table(["env", "method", column, "iqm", "low", "high"], points(bands)))
 
 
 def _scores(comparison: Comparison, styles: Styles, look: Look) -> Plot:

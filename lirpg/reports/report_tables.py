@@ -1,7 +1,7 @@
 """The tables of a report."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from lirpg.reports.comparison import RETURNS, STOPPED, Comparison, Result, counted
 from lirpg.reports.grouping import Group, differing_keys
@@ -10,16 +10,11 @@ from lirpg.reports.stats import Estimate
 from lirpg.reports.tables import Cell, Table
 
 
-def _results(comparison: Comparison) -> Iterator[Result]:
-    for by_method in comparison.results.values():
-        yield from by_method.values()
-
-
 def results_table(comparison: Comparison) -> Table:
     """For programs: unrounded."""
     rows: list[list[Cell]] = [
         [r.group.task, r.group.method, len(r.scores), float(r.scores.mean()), *map(float, r.iqm)]
-        for r in _results(comparison)
+        for r in comparison.every_result
     ]
     return Table(["env", "method", "seeds", "mean", "iqm", "low", "high"], rows)
 

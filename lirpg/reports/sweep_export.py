@@ -6,7 +6,6 @@ from pathlib import Path
 
 from lirpg.errors import UsageError, notify
 from lirpg.reports.compact import check_export_path, export, read_compact
-from lirpg.reports.conditions import complete
 from lirpg.reports.records import read_folder
 from lirpg.sweeps.plan import Plan
 from lirpg.sweeps.trial import SUMMARISED, Trial, folder_name
@@ -19,7 +18,7 @@ def recall(plan: Plan, path: Path) -> None:
     held = defaultdict(list)
     for record in records if not plan.bayes else []:  # its points follow from its folder
         if record.status in ("finished", "stopped"):
-            name = folder_name(complete(record.config), plan.sweep.varied)
+            name = folder_name(record.flat, plan.sweep.varied)
             scores = {metric: record.score(metric) for metric in record.metrics}
             held[name].append(record.model_dump() | {"scores": scores})
     plan.recall(held)

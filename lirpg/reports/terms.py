@@ -1,12 +1,11 @@
 """Each reward term's weight and its share of the reward, over training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lirpg.config import flatten
 from lirpg.reports import panels, stats
 from lirpg.reports.comparison import Band, aligned, band
 from lirpg.reports.drawing import Look, Plot
@@ -64,23 +63,16 @@ def _weights(arms: Sequence[Arm], styles: panels.Styles, look: Look) -> Plot:
                 if any(_changes(curve) for curve in curves):
                     changing.add((arm.task, term))
     bands = {key: by_method for key, by_method in bands.items() if key in changing}
-    rows = [
-        [task, method, term, *point]
-        for (task, term), by_method in bands.items()
-        for method, own in by_method.items()
-        for point in points(own)
-    ]
     one_task = len({arm.task for arm in arms}) == 1
     titled = {term if one_task else f"{task}: {term}": b for (task, term), b in bands.items()}
-    table = Table(["env", "method", "term", "step", "weight", "low", "high"], rows)
+    table = Table(["env", "method", "term", "step", "weight", "low", "high"], points(bands))
     return Plot(partial(panels.lines_figure, titled, styles, "Weight", look, zero=True), table)
 
 
 def _from_start(curve: Curve, run: Record, term: str) -> Curve:
     """A weight moves most before the first log point. A borrowed one's start is not known here."""
-    config = flatten(run.config)
-    given = config.get(f"terms.{term}.weight")
-    if given is None or config.get(f"terms.{term}.load_from") or curve.steps[0] == 0:
+    given = run.flat.get(f"terms.{term}.weight")
+    if given is None or run.flat.get(f"terms.{term}.load_from") or curve.steps[0] == 0:
         return curve
     return Curve(steps=[0, *curve.steps], returns=[float(f"{given:.4g}"), *curve.returns])
 
@@ -89,10 +81,15 @@ def _changes(curve: Curve) -> bool:
     return min(curve.returns) < max(curve.returns)
 
 
-def points(own: Band) -> Iterator[list[Cell]]:
-    steps, estimate = own
-    for step, *numbers in zip(steps.tolist(), *estimate, strict=True):
-        yield [step, *map(float, numbers)]
+def points(bands: Mapping[Any, Mapping[str, Band]]) -> list[list[Cell]]:
+    """A row for each step of each line. A panel is named by a task, or by a task and a term."""
+    rows: list[list[Cell]] = []
+    for panel, by_method in bands.items():
+        task, *term = panel if isinstance(panel, tuple) else (panel,)
+        for method, (steps, estimate) in by_method.items():
+            for step, *numbers in zip(steps.tolist(), *estimate, strict=True):
+                rows.append([task, method, *term, step, *map(float, numbers)])
+    return rows
 
 
 def _shares(arms: Sequence[Arm], look: Look) -> Plot:
@@ -124,7 +121,7 @@ def terms_table(arms: Sequence[Arm]) -> Table:
     """Where each weight began and ended, and each term's last share."""
     rows: list[list[Cell]] = []
     for arm in arms:
-        config, shares = flatten(arm.runs[0].config), arm.logged("share")
+        config, shares = arm.runs[0].flat, arm.logged("share")
         for term, curves in arm.logged("weight").items():
             weight = stats.iqm([np.array([curve.returns[-1] for curve in curves])])
             given = config.get(f"terms.{term}.weight", config.get(f"{term}.weight"))

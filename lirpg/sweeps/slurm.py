@@ -15,7 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lirpg.errors import RunError, UsageError, notify, reading, require
+import submitit
+
+from lirpg.errors import RunError, UsageError, notify, reading
 from lirpg.runs.folder import replace_text
 from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import ONE_THREAD, Group, grouped, last_error, rehearse, work
@@ -73,12 +75,10 @@ class Resources:
         }
 
 
-class Job:
+class Job(submitit.helpers.Checkpointable):  # no other is requeued after a time-out
     """What a node runs. A requeued job is the same call, which then finds a run to resume."""
 
     def __call__(self, group: Group) -> None:
-        import submitit
-
         warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
         requeue = signal.getsignal(warning)
         warned = False
@@ -99,16 +99,9 @@ class Job:
         if status:
             sys.exit(status)
 
-    def checkpoint(self, group: Group) -> Any:
-        """submitit requeues after a time-out only what has this method."""
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self, group)
-
 
 class SlurmLauncher:
     def __init__(self, out: Path, workers: int, resources: Resources, together: int = 1) -> None:
-        self._submitit = require("submitit", "cluster", "--launcher=slurm")
         if re.search(r"[%\\]", str(out)) or not str(out).isprintable():
             raise UsageError(f"Slurm reads % and \\ in {out} as patterns. Use another --out.")
         self.workers, self.together = workers, together
@@ -153,13 +146,13 @@ class SlurmLauncher:
             self._pause = 1.0
 
     def _submit_array(self, groups: Sequence[Group]) -> list[str]:
-        executor = self._submitit.SlurmExecutor(self._folder, max_num_timeout=MAX_TIMEOUTS)
+        executor = submitit.SlurmExecutor(self._folder, max_num_timeout=MAX_TIMEOUTS)
         executor.update_parameters(array_parallelism=self.workers, **self._parameters)
         try:
             # submitit prints sbatch's complaint as well as raising it.
             with _outside_any_job(), redirect_stderr(io.StringIO()):
                 jobs = [job.job_id for job in executor.map_array(Job(), groups)]
-        except self._submitit.core.utils.FailedJobError as error:
+        except submitit.core.utils.FailedJobError as error:
             reason = " ".join(str(error).split())
             raise (RunError if self._jobs else UsageError)(
                 f"Slurm refused the jobs: {reason}. Check --partition, --mem and the other "

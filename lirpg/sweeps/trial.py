@@ -10,6 +10,7 @@ from typing import Any
 
 from lirpg.config import Config, flatten, settings
 from lirpg.config.settings import is_bookkeeping
+from lirpg.config.stored import defaults
 from lirpg.errors import UsageError, withheld
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.identity import Changes
@@ -19,7 +20,6 @@ from lirpg.sweeps.sweep_file import Sweep, printable
 
 # The metrics that summary.json and an export keep, and under which names.
 SUMMARISED = {"final_return": "final_return", "eval/return": "eval_return"}
-_DEFAULTS = flatten(Config().model_dump())
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def folder_name(flat: dict[str, Any], varied: list[str]) -> str:
     identity = {
         key: value
         for key, value in (settings(flat) | wanted).items()
-        if key != "seed" and (key not in _DEFAULTS or value != _DEFAULTS[key])
+        if key != "seed" and (key, value) not in defaults().items()
     }
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
     task = re.sub(r"[^A-Za-z0-9-]+", "_", flat["env.id"])[-60:].strip("_-") or "env"

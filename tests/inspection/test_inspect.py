@@ -6,7 +6,7 @@ import pytest
 
 import lirpg
 from lirpg.cli import main
-from lirpg.inspection.inspection import inspect_agent, reward_plots
+from lirpg.inspection.inspection import Inspection, reward_plots
 from lirpg.reports.discovery import find_runs
 from lirpg.reports.drawing import Look
 from tests.reports.synthetic import read_csv
@@ -94,7 +94,7 @@ def test_dimensions_take_the_users_names(car, tmp_path, capsys):
 
 
 def test_panels_that_say_nothing_are_left_out(car):
-    plots, _ = reward_plots(inspect_agent(lirpg.load(car[0]), 1), {}, Look())
+    plots, _ = reward_plots(Inspection(lirpg.load(car[0]), 1), {}, Look())
     assert [axes.get_ylabel() for axes in plots["episode"].draw().axes] == ["Learned", "Paid"]
     assert not any("Correlation" in axes.get_title() for axes in plots["drift"].draw().axes)
 
