@@ -89,6 +89,11 @@ def withheld() -> Iterator[list[str]]:
         yield notices
 
 
+def printable(value: object) -> str:
+    """On one line, with control characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
 def describe(error: BaseException) -> str:
     """Someone else's exception, on one line."""
     lines = str(error).strip().splitlines()

@@ -4,7 +4,8 @@ import base64
 import html
 from collections.abc import Iterable, Iterator, Mapping
 
-from lirpg.reports.tables import Table, printable
+from lirpg.errors import printable
+from lirpg.reports.tables import Table
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1d2327; background: #fff;

@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lirpg.errors import printable
+
 Cell = str | int | float | None
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -21,11 +23,6 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
-
-
-def printable(text: str) -> str:
-    """On one line, with control characters spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 @dataclass
@@ -64,7 +61,7 @@ class Table:
 
     def _text(self) -> list[list[str]]:
         rows = [self.header, *self.rows]
-        return [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
+        return [[printable("" if cell is None else cell) for cell in row] for row in rows]
 
 
 def _csv_cell(cell: Cell) -> str:

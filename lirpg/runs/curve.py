@@ -4,6 +4,7 @@ import numpy as np
 
 from lirpg.config import Config
 from lirpg.runs.folder import RunFolder, replacing
+from lirpg.runs.series import read_episodes
 
 _MOST_DOTS = 5000
 
@@ -15,9 +16,7 @@ def draw(folder: RunFolder, config: Config, episodes: int) -> None:
     figure.subplots_adjust(0.14, 0.13, 0.95, 0.92)  # an automatic layout would draw it all twice
     axes = figure.subplots()
     if episodes:
-        steps, returns = np.loadtxt(
-            folder.episodes, delimiter=",", skiprows=1, usecols=(0, 1), ndmin=2
-        ).T
+        steps, returns = read_episodes(folder.path)
         sums, ends = np.cumsum([0, *returns]), np.arange(1, len(returns) + 1)
         starts = np.maximum(ends - 100, 0)
         means = (sums[ends] - sums[starts]) / (ends - starts)

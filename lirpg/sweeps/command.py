@@ -53,12 +53,10 @@ def parse_command(command: Any, program: Any, faults: Faults) -> Command:
             if flag or word == "${args_json_file}":
                 notify(f"{flag}{word} counts as ${{args}} here. For `wandb agent`, write ${{args}}")
             parts.append([])
-        elif is_value or word.startswith("-") or is_setting(word):
+        elif is_value or word.startswith("-") or is_setting(word) or source is not None:
             parts[-1].append(word)
-        elif source is None:
-            source = word
         else:
-            parts[-1].append(word)
+            source = word
     return Command(source, *map(parse_overrides, parts))
 
 

@@ -99,7 +99,7 @@ def parse_distribution(spec: Any) -> Distribution:
 
 def _implied(given: Mapping[str, Any]) -> str:
     if "values" in given:
-        return "categorical_w_probabilities" if "probabilities" in given else "categorical"
+        return "categorical"
     if "value" in given:
         return "constant"
     if "min" in given or "max" in given:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from lirpg.config import Config, flatten, load_config, parse_overrides, read_yaml, shipped_configs
 from lirpg.config.overrides import check_key
 from lirpg.config.yaml_io import YesNo
-from lirpg.errors import UsageError, withheld
+from lirpg.errors import UsageError, printable, withheld
 from lirpg.runs.identity import references
 from lirpg.sweeps.command import Command, parse_command
 from lirpg.sweeps.distributions import MAX_RUNS, Distribution, parse_distribution, unquoted
@@ -203,10 +203,6 @@ def _parameter(key: str, definition: Any, method: str, faults: Faults) -> Distri
             "List its values, or use method random or bayes."
         )
     return distribution
-
-
-def printable(value: Any) -> str:
-    return str(value) if str(value).isprintable() else repr(value)
 
 
 def _run_cap(cap: Any) -> int | None:

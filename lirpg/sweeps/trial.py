@@ -11,12 +11,12 @@ from typing import Any
 from lirpg.config import Config, flatten, settings
 from lirpg.config.settings import is_bookkeeping
 from lirpg.config.stored import defaults
-from lirpg.errors import UsageError, withheld
+from lirpg.errors import UsageError, printable, withheld
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.identity import Changes
 from lirpg.sweeps.history import History, finite
 from lirpg.sweeps.hyperband import Hyperband
-from lirpg.sweeps.sweep_file import Sweep, printable
+from lirpg.sweeps.sweep_file import Sweep
 
 # The metrics that summary.json and an export keep, and under which names.
 SUMMARISED = {"final_return": "final_return", "eval/return": "eval_return"}
