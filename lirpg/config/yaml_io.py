@@ -1,11 +1,12 @@
 """Reading and writing YAML, with YAML 1.2's scalars and with limits on what a file may hold."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any, cast
 
-import charset_normalizer
 import yaml
+from bs4 import UnicodeDammit
 
 from lirpg.errors import UsageError, reading
 
@@ -13,7 +14,6 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with aliases expanded
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
     "null": r"~|null|Null|NULL|None|",
@@ -24,6 +24,7 @@ _SCALARS = {
     "merge": r"<<",
     "yesno": r"(?i:yes|no|on|off)",
 }
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it warns of an empty file
 
 
 class TooDeep(yaml.MarkedYAMLError):
@@ -113,7 +114,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if len(raw) > MAX_BYTES:
         raise UsageError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Is it the right file?")
     try:
-        data = parse_yaml(_decode(raw))
+        data = parse_yaml(_with_plain_spaces(decoded(raw)))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Use spaces, not tabs." if "'\\t'" in str(error.problem) else ""
@@ -126,12 +127,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return data
 
 
-def _decode(raw: bytes) -> str:
-    found = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1).best()
-    if found is None:
-        raise ValueError("its encoding is not UTF-8, UTF-16 or Windows-1252")
-    text = str(found)
-    # Text pasted from a web page has no-break spaces, in the indent and after the key.
+def decoded(raw: bytes) -> str:
+    """The text of a file that an editor or a spreadsheet may have saved."""
+    # It tries a byte-order mark and then these in order. A guess takes some UTF-8 for the second.
+    return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def _with_plain_spaces(text: str) -> str:
+    """Text pasted from a web page has no-break spaces, in the indent and after the key."""
     return re.sub(
         r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.]+:[ \xa0]*)?",
         lambda start: start[0].replace("\xa0", " "),

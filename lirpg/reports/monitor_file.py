@@ -1,6 +1,5 @@
 """The episodes in one of Stable-Baselines3's monitor files, which a spreadsheet may have saved."""
 
-import codecs
 import csv
 import io
 import re
@@ -10,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from lirpg.config.yaml_io import decoded
 from lirpg.errors import UsageError
 
-_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # The first line is JSON until a spreadsheet cuts it into cells and doubles its quotes.
 _START = re.compile(r"t_start\W*?:\s*(-?[\d.]+(?:[eE][-+]?\d+)?)")
 _TASK = re.compile(r"env_id\W*?:\s*\"+([^\"]+)")
@@ -38,10 +37,7 @@ class Log:
 
 def read_logs(file: Path, notes: list[str]) -> list[Log]:
     """One log, unless those of several tasks were joined. What was assumed is added to `notes`."""
-    raw = file.read_bytes()
-    # A remark in a column that is never read may be in any code page.
-    text = raw.decode("utf-16" if raw.startswith(_UTF_16) else "utf-8-sig", errors="replace")
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = io.StringIO(decoded(file.read_bytes()), newline=None).readlines()
     if not "".join(lines).strip():
         raise UsageError("it is empty")
     firsts = [i for i, line in enumerate(lines) if "t_start" in line and _START.search(line)]

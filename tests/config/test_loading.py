@@ -22,6 +22,12 @@ def test_a_file_as_windows_saves_it(encoding, tmp_path):
     assert load_config(tmp_path / "a.yaml") == load_config("paper/mujoco", expected)
 
 
+def test_utf_8_is_never_taken_for_a_code_page(tmp_path):
+    text = "extends: mujoco\nenv.id: Hopper-v5\nwandb.name: a−b\n"
+    (tmp_path / "a.yaml").write_text(text, encoding="utf-8")
+    assert load_config(tmp_path / "a.yaml").wandb.name == "a−b"
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -199,6 +199,16 @@ def test_a_file_as_people_keep_it(tmp_path, form):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "row"),
+    [("cp1252", "1\xa0200,5;20;1,5;é"), ("shift_jis", "1200,5;20;1,5;実験、猫")],
+)
+def test_a_file_in_a_code_page(tmp_path, encoding, row):
+    (tmp_path / "monitor.csv").write_bytes(f"{FIRST}r;l;t;remark\n{row}\n".encode(encoding))
+    (run,), _ = find_runs([tmp_path])
+    assert run.final_return == 1200.5
+
+
+@pytest.mark.parametrize(
     "cells", ["[False]|[ True]|[ True]", "0.0|1.0|[1.]", "nan|TRUE|tensor(True)", "|1|true"]
 )
 def test_success_in_any_spelling(tmp_path, cells):
