@@ -15,8 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lirpg.errors import RunError, UsageError, describe, notify, require
-from lirpg.runs.folder import replacing
+import submitit
+
+from lirpg.errors import RunError, UsageError, notify, reading
+from lirpg.runs.folder import replace_text
 from lirpg.sweeps.trial import Trial
 from lirpg.sweeps.worker import ONE_THREAD, Group, grouped, last_error, rehearse, work
 
@@ -73,12 +75,10 @@ class Resources:
         }
 
 
-class Job:
+class Job(submitit.helpers.Checkpointable):  # no other is requeued after a time-out
     """What a node runs. A requeued job is the same call, which then finds a run to resume."""
 
     def __call__(self, group: Group) -> None:
-        import submitit
-
         warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
         requeue = signal.getsignal(warning)
         warned = False
@@ -99,16 +99,9 @@ class Job:
         if status:
             sys.exit(status)
 
-    def checkpoint(self, group: Group) -> Any:
-        """submitit requeues after a time-out only what has this method."""
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self, group)
-
 
 class SlurmLauncher:
     def __init__(self, out: Path, workers: int, resources: Resources, together: int = 1) -> None:
-        self._submitit = require("submitit", "cluster", "--launcher=slurm")
         if re.search(r"[%\\]", str(out)) or not str(out).isprintable():
             raise UsageError(f"Slurm reads % and \\ in {out} as patterns. Use another --out.")
         self.workers, self.together = workers, together
@@ -149,18 +142,17 @@ class SlurmLauncher:
             for job, group in zip(self._submit_array(batch), batch, strict=True):
                 self._jobs[job] = group
                 earlier |= {trial.name: job for trial in group}
-            with replacing(self._record) as file:
-                file.write(json.dumps(earlier, indent=1).encode())
+            replace_text(self._record, json.dumps(earlier, indent=1))
             self._pause = 1.0
 
     def _submit_array(self, groups: Sequence[Group]) -> list[str]:
-        executor = self._submitit.SlurmExecutor(self._folder, max_num_timeout=MAX_TIMEOUTS)
+        executor = submitit.SlurmExecutor(self._folder, max_num_timeout=MAX_TIMEOUTS)
         executor.update_parameters(array_parallelism=self.workers, **self._parameters)
         try:
             # submitit prints sbatch's complaint as well as raising it.
             with _outside_any_job(), redirect_stderr(io.StringIO()):
                 jobs = [job.job_id for job in executor.map_array(Job(), groups)]
-        except self._submitit.core.utils.FailedJobError as error:
+        except submitit.core.utils.FailedJobError as error:
             reason = " ".join(str(error).split())
             raise (RunError if self._jobs else UsageError)(
                 f"Slurm refused the jobs: {reason}. Check --partition, --mem and the other "
@@ -170,18 +162,11 @@ class SlurmLauncher:
         return jobs
 
     def _read_record(self) -> dict[str, str]:
-        try:
-            jobs = dict(json.loads(self._record.read_bytes()))
+        with reading(self._record, "Move it away once none of this sweep's jobs is in the queue."):
+            jobs = dict(json.loads(self._record.read_bytes())) if self._record.exists() else {}
             if not all(re.search(r"-seed\d+$", name) for name in jobs):
                 raise ValueError("no sweep wrote it")
-            return jobs
-        except FileNotFoundError:
-            return {}
-        except (OSError, ValueError, TypeError) as error:
-            raise UsageError(
-                f"cannot read {self._record} ({describe(error)}). "
-                "Move it away once none of this sweep's jobs is in the queue."
-            ) from error
+        return jobs
 
     def _is_live(self, job: str) -> bool:
         return job in self._states and self._states[job] not in _ENDED
