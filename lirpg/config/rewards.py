@@ -114,6 +114,14 @@ class TermSettings(Section):
         lowest = -math.inf if self.min is None else self.min
         return lowest, math.inf if self.max is None else self.max
 
+    def keeping_sign(self, start: float) -> tuple[float, float]:
+        """The bounds of a weight that is learned from `start`."""
+        lowest, highest = self.bounds
+        return (
+            0.0 if self.min is None and start > 0 else lowest,
+            0.0 if self.max is None and start < 0 else highest,
+        )
+
     @property
     def limited(self) -> bool:
         return (self.at_most, self.at_least) != (None, None)

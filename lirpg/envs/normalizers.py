@@ -1,6 +1,7 @@
 """Running statistics of observations and returns."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -28,7 +29,7 @@ def is_ill_scaled(obs: np.ndarray, space: Box) -> bool:
 class RunningMoments(Rows):
     """The mean and variance of all rows so far, merged by the formula of Chan et al. (1979)."""
 
-    STATE = "count", "mean", "var"
+    STATE: ClassVar[tuple[str, ...]] = "count", "mean", "var"
 
     def __init__(self, members: int, shape: tuple[int, ...] = ()) -> None:
         self.count = np.zeros(members, np.int64)
@@ -100,7 +101,8 @@ class Normalizer(RunningMoments):
         self._refresh()
 
 
-class OwnNormalizer(NamedTuple):
+@dataclass
+class OwnNormalizer:
     """One member's part of a normaliser."""
 
     whole: Normalizer

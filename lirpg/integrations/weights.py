@@ -150,8 +150,8 @@ class RewardWeights:
         mixture.record(rollout)
         if mixture.places and not self._config.meta.frozen:
             (objective,) = _numpy(mixture.objective(rollout, mixture.inputs(rollout)))
-            terms = [info.get(p.settings.key or "", paid)[0] for p in mixture.components.values()]
-            rewards = np.moveaxis(np.array(terms), 0, -1), objective, done[0]
+            terms = [info.get(p.settings.key or "", paid) for p in mixture.components.values()]
+            rewards = np.moveaxis(np.concatenate(terms), 0, -1), objective, done[0]
             (covariance,) = mixture.statistics.returns.matrix
             with seeding.globals_kept(), torch.enable_grad():  # a policy may draw as it is called
                 self._slopes.measure(log_prob, parameters, scored, *rewards, weights, covariance)

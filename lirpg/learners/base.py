@@ -35,7 +35,7 @@ class Learner(Rows, ABC):
     The maths is in `rules`, one for each member, as pure functions that know of no other.
     """
 
-    STATE = "normalizer", "streams"
+    STATE: ClassVar[tuple[str, ...]] = "normalizer", "streams"
     # Where consecutive steps get their data: "minibatches" of one rollout, new "rollouts", or
     # a "replay".
     sampling: ClassVar[str]

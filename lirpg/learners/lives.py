@@ -5,6 +5,7 @@ alone.
 """
 
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,7 +138,7 @@ class Lives(Learner):
         state = state._replace(params=state.params[...])
         for chosen in rows:
             whole = len(chosen) == len(steps.done)  # and then their order does not matter
-            batch = targets if whole else targets._make(x[:, chosen] for x in targets)
+            batch = targets if whole else mapped(itemgetter((slice(None), chosen)), targets)
             losses = torch.vmap(partial(self._loss, rates.coef))(state.params, batch)
             state = self.network.optimizer.step(losses.sum(), state, rates.lr)
         return state

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -36,7 +36,7 @@ class Draw(NamedTuple):
 class OffPolicy(Learner):
     """The bounds of an action are ±1 here."""
 
-    STATE = *Learner.STATE, "targets", "owed", "replay"
+    STATE: ClassVar[tuple[str, ...]] = *Learner.STATE, "targets", "owed", "replay"
     sampling, rollout_steps, delay = "replay", 1, 1
     rules: list[Deterministic]
 

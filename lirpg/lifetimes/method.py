@@ -59,7 +59,8 @@ class _Unroll(NamedTuple):
     outer: Outer
 
     def update(self, states: list[State], batch: Any) -> tuple[list[State], Metrics]:
-        return [*states, self.agents.update(states[-1], *batch, self.rates)], {}
+        steps, rows = batch
+        return [*states, self.agents.update(states[-1], steps, rows, self.rates)], {}
 
     def outer_loss(self, states: list[State], outer_batch: Any) -> Tensor:
         (later, advantage), judged = outer_batch, torch.vmap(self.agents.judged, (0, 1, 1, 1))

@@ -98,8 +98,10 @@ class MetaStep:
 
     def both_steps(self, fixed: Any, states: tuple[State, State], chosen: Any) -> Any:
         """A meta-step and the step of η that follows it, as the body of one loop."""
-        (data, numbers, rates), (theta, eta) = fixed, states
-        theta, gradient, metrics = self.meta_update(eta.params, theta, data, *chosen, numbers)
+        (data, numbers, rates), (theta, eta), (rows, held_out) = fixed, states, chosen
+        theta, gradient, metrics = self.meta_update(
+            eta.params, theta, data, rows, held_out, numbers
+        )
         return (theta, self.eta.reward_step(gradient, eta, rates)), metrics
 
     @torch.no_grad()

@@ -1,7 +1,7 @@
 """The estimator that differentiates through the learner's own steps."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -23,7 +23,7 @@ def gain_over_start(before: Metrics, now: Metrics) -> Metrics:
 class Unroll(MetaLearner):
     """A subclass says which data each meta-step gets, and calls `_meta_step` with it."""
 
-    STATE = "stream", "compared"
+    STATE: ClassVar[tuple[str, ...]] = "stream", "compared"
     meta_update: Callable[..., tuple[Any, Tensor, Metrics]]  # from (η, θ, ...) to (θ′, ∇η, ...)
 
     def __init__(self, learner: Learner, reward: Mixture, delay: int = 1) -> None:

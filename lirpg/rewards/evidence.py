@@ -56,7 +56,7 @@ class Evidence(Rows):
 
     def _compare(self, own: int, lengths: np.ndarray, batch: np.ndarray) -> bool:
         count, centred = len(batch), batch - batch.sum(0) / len(batch)
-        deviations = np.sqrt(np.vecdot(centred, centred, axis=0) / count)
+        deviations = np.sqrt(np.vecdot(centred.T, centred.T) / count)
         varied = deviations > 1e-6 * abs(batch).max(0)  # by more than rounding does
         if not (varied[0] or varied[1]):
             return False

@@ -51,11 +51,10 @@ class Weighting(Rows):
         self, terms: Sequence[TermSettings], weights: np.ndarray, envs: int, gamma: np.ndarray
     ) -> None:
         self.evidence, self.limits = Evidence(len(terms), envs, gamma), Limits(terms, len(weights))
-        self.learned = np.array([term.learns_weight for term in terms])
+        self.terms, self.learned = terms, np.array([term.learns_weight for term in terms])
         # The objective goes with itself, even if it is noise, so that is no evidence.
         self.others = np.array([term.kind not in ("extrinsic", "redistribute") for term in terms])
         self.bounds = np.array([term.bounds for term in terms]).T[:, None]
-        self.unset = np.array([(term.min is None, term.max is None) for term in terms]).T[:, None]
         fixed = ~np.array([bool(term.learn) for term in terms])
         self.start = self.base = weights - self.limits.take_over(weights * fixed)
         # The largest significance so far, and the rounds in which learned weights could move.
@@ -78,8 +77,11 @@ class Weighting(Rows):
         return self.evidence.update(values, payment, done)
 
     def allowed(self) -> np.ndarray:
-        """The bounds of each `base`. Where the user set none, it keeps its sign."""
-        return np.where(self.unset & (_ENDS * self.start < 0), 0.0, self.bounds)
+        """The bounds of each `base`."""
+        each = [
+            list(map(TermSettings.keeping_sign, self.terms, own)) for own in self.start.tolist()
+        ]
+        return np.array(each).transpose(2, 0, 1)
 
     def ranges(self, factors: np.ndarray, predictors: np.ndarray) -> np.ndarray:
         """The least and the most of each weight that real returns have nothing against."""

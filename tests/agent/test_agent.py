@@ -10,7 +10,7 @@ import lirpg
 from lirpg.cli import main
 from lirpg.plain import unpack
 from lirpg.runs import checkpoint
-from lirpg.training.launch import learner_for
+from lirpg.training.preparing import state_for
 from tests.tools import DDPG, LIRPG, assert_same_run, comparable, metrics, tiny
 
 PENDULUM = {"env.id": "Pendulum-v1", "env.kwargs": {"max_episode_steps": 13}}
@@ -25,10 +25,10 @@ def run(tmp_path_factory):
 
 def test_a_loaded_agent_acts_as_it_did_in_training_and_changes_no_statistic(run):
     agent = lirpg.load(run.path)
-    before = comparable(agent._learner.normalizer.state_dict())
+    before = comparable(agent._state.learner.normalizer.state_dict(0))
     assert before["count"] == 160
     assert agent.evaluate(1) == [(run.summary["eval_return"], 13)]
-    assert comparable(agent._learner.normalizer.state_dict()) == before
+    assert comparable(agent._state.learner.normalizer.state_dict(0)) == before
 
 
 def test_predict_takes_one_observation_or_a_batch(run):
@@ -115,7 +115,7 @@ def test_observations_that_were_stored_normalised_mean_the_same_on_resuming():
     fixture = Path(__file__).parent / "format_1/a2c-redistribute"
     saved = checkpoint.read(fixture / "checkpoint.pt")["learner"]
     stored = unpack(torch.load(fixture / "checkpoint.pt"))["learner"]["intrinsic"]["memory"]["obs"]
-    learner = learner_for(lirpg.load_config(fixture / "config.yaml"))
-    learner.load_state_dict(saved)
-    source = learner.intrinsic.term
+    state = state_for(lirpg.load_config(fixture / "config.yaml"))
+    state.load_state_dict(0, saved)
+    source = state.reward.components["intrinsic"].term
     np.testing.assert_allclose(source.normalize(source.obs), stored, atol=1e-5)

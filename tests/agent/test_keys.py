@@ -36,7 +36,7 @@ def read_by(function):
 def test_each_network_reads_its_own_keys(algo, tmp_path):
     lirpg.train(tiny(OWN, KEYS, LIRPG, algo=algo, run_dir=tmp_path))
     agent = lirpg.load(tmp_path)
-    nets, judges = agent.networks, agent._learner.models
+    nets, judges = agent.networks, agent._state.models
     if algo == "ppo":
         assert read_by(lambda obs: nets["agent"](obs)[0].mean) == {"a", "c"}
         critics = lambda obs: nets["agent"](obs)[1], lambda obs: judges["eta"].module((), obs).value
@@ -49,7 +49,9 @@ def test_each_network_reads_its_own_keys(algo, tmp_path):
     (space := batch_space(SPACE, 6)).seed(0)
     whole = space.sample()
     action = agent.predict(own := {k: whole[k] for k in "ac"}, deterministic=True)[0]
-    trained = agent._spaces.decode_actions(agent._learner.act(agent._spaces.encode(whole, 6), None))
+    trained = agent._spaces.decode_actions(
+        agent._state.learner.act(agent._spaces.encode(whole, 6), None)
+    )
     np.testing.assert_array_equal(action, trained)
     np.testing.assert_array_equal(action, agent.predict(whole, deterministic=True)[0])
     if algo == "ppo":

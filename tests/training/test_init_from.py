@@ -9,7 +9,7 @@ import torch
 import lirpg
 from lirpg.errors import UsageError
 from lirpg.runs import checkpoint
-from lirpg.training.launch import learner_for
+from lirpg.training.preparing import state_for
 from tests.tools import DDPG, LIRPG, assert_same_run, tiny
 
 PENDULUM = DDPG | {"sac.hidden": [8], "sac.batch_size": 8, "sac.warmup_steps": 20}
@@ -33,10 +33,10 @@ def test_the_policy_critics_and_normalisers_carry_over(algo, tmp_path):
 
     obs = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)
     expected = lirpg.load(tmp_path / "a").predict(obs, deterministic=True)[0]
-    learner = learner_for(config)
+    learner = state_for(config).learner
     np.testing.assert_array_equal(learner.spaces.decode_actions(learner.act(obs, None)), expected)
     if algo in ("ddpg", "td3"):  # the warm-up follows the policy, with a noise of 0.1
-        assert abs(2 * learner.explore(obs) - expected).max() < 1
+        assert abs(2 * learner.explore(obs[None])[0] - expected).max() < 1
 
     assert lirpg.train(config).summary["steps"] == 32
     first, second = saved(tmp_path / "a"), saved(tmp_path / "b")
@@ -51,14 +51,14 @@ def test_the_policy_critics_and_normalisers_carry_over(algo, tmp_path):
         weights = second["learner"]["models"][name]["weights"].values()
         assert target.sum().item() == pytest.approx(sum(w.sum() for w in weights).item(), abs=1e-4)
     assert second["learner"]["normalizer"]["count"] == 64
-    assert second["collector"]["returns"]["count"] == 64
+    assert second["collector"]["accounts"]["returns"]["count"] == 64
 
 
 def test_the_scale_of_the_same_terms_carries_over(tmp_path):
     own = {"terms.one": {"kind": "constant"}, "total_steps": 48}
     lirpg.train(tiny(own, run_dir=tmp_path / "a"))
     lirpg.train(tiny(own, algo="a2c", init_from=tmp_path / "a", run_dir=tmp_path / "b"))
-    assert saved(tmp_path / "b")["learner"]["reward"]["statistics"]["moments"][0][0] == 96
+    assert saved(tmp_path / "b")["learner"]["reward"]["statistics"]["returns"][0] == 96
 
 
 def test_a_resume_is_exact_without_the_source(tmp_path):

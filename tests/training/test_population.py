@@ -14,7 +14,7 @@ import torch
 import lirpg
 from lirpg.checks.finite_differences import float64
 from lirpg.cli import main
-from lirpg.compilation.batching import Batched
+from lirpg.compilation import Program
 from tests.tools import DDPG, LIRPG, assert_same_run, flags, metrics, tiny, weights
 
 ADVICE = {"env.id": "lirpg/AdvisedCartPole-v0", "env.kwargs": {"max_episode_steps": 11}}
@@ -40,8 +40,8 @@ def configs(folder, settings, *members):
 
 @pytest.mark.parametrize("name", CASES)
 def test_each_member_is_the_same_seed_trained_alone(name, tmp_path, monkeypatch):
-    calls, real = [], Batched.__call__
-    monkeypatch.setattr(Batched, "__call__", lambda s, *a: calls.append(s) or real(s, *a))
+    batched, real = set(), Program._by_group
+    monkeypatch.setattr(Program, "_by_group", lambda s, *a: batched.add(s.name) or real(s, *a))
     numbers = {"ppo.lr": 0.02, "a2c.lr": 0.02, "ddpg.tau": 0.1, "gamma": 0.9, "total_steps": 48}
     members = {"seed": 0}, {"seed": 1} | numbers, {"seed": 2}
     with float64():
@@ -52,7 +52,7 @@ def test_each_member_is_the_same_seed_trained_alone(name, tmp_path, monkeypatch)
         assert metrics(ours.path)[0] == pytest.approx(metrics(theirs.path)[0], 1e-5, 1e-8)
         sizes = [(run.path / "checkpoint.pt").stat().st_size for run in (ours, theirs)]
         assert sizes[0] < 1.03 * sizes[1]
-    assert any(batched.program.name not in ("policy", "task_step", "scores") for batched in calls)
+    assert batched & {"step", "both_steps", "meta_step", "meta_update"}
 
 
 @pytest.mark.parametrize("width", [1, 3])
@@ -60,7 +60,7 @@ def test_members_are_the_same_in_groups_of_any_size(width, tmp_path, monkeypatch
     members = [{"seed": seed} for seed in range(5)]
     with float64():
         whole = lirpg.train_together(configs(tmp_path / "a", WEIGHTS, *members))
-        monkeypatch.setattr("lirpg.compilation.batching._group", lambda *_: width)
+        monkeypatch.setattr("lirpg.compilation.batching.group_size", lambda *_: width)
         parted = lirpg.train_together(configs(tmp_path / "b", WEIGHTS, *members))
     torch.testing.assert_close(list(map(weights, parted)), list(map(weights, whole)))
 

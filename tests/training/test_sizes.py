@@ -7,8 +7,8 @@ import torch
 
 import lirpg
 from lirpg.cli import main
+from lirpg.engine import sizes
 from lirpg.envs.factory import probe
-from lirpg.trainers import sizes
 from lirpg.training import validate
 from tests.lifetimes import families
 from tests.tools import DDPG, LIRPG, tiny, trained, weights
