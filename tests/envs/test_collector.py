@@ -1,4 +1,5 @@
 from contextlib import closing
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -7,22 +8,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lirpg.envs.collector import Collector
+from lirpg.envs.copies import Copies
 from lirpg.envs.factory import make, probe
 from lirpg.envs.normalizers import Normalizer
+from lirpg.members import Members
+from tests.envs.collecting import unstacked
 from tests.tools import tiny
 
 
 def collect(settings, *lengths, seed=0):
     config = tiny({"env.id": "tests.toys:Counter-v0"}, settings, seed=seed)
     spaces = probe(config)
-    with closing(Collector(config, spaces)) as collector:
-        collector.start()
-        return [collector.collect(lambda o: spaces.zero_actions(len(o)), n) for n in lengths]
+    idle = SimpleNamespace(explore=lambda obs: spaces.zero_actions(*obs.shape[:2]))
+    with closing(Collector(Copies(Members([config]), spaces, {}))) as collector:
+        collector.envs.start(0)
+        return [unstacked(collector.collect(idle, n)) for n in lengths]
 
 
 @pytest.mark.parametrize("subprocess", [False, True])
 def test_every_stored_transition_happened(subprocess):
-    ((rollout, _, episodes),) = collect({"env.subprocess": subprocess}, 7)
+    ((rollout, _, episodes, _),) = collect({"env.subprocess": subprocess}, 7)
     assert rollout.obs[:, 1, 0].tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert rollout.next_obs[:, 1, 0].tolist() == [1, 2, 3, 1, 2, 3, 1]
     assert (rollout.reward == 1).all()
@@ -56,7 +61,7 @@ def test_only_before_delay_lets_the_scale_see_the_hidden_reward():
 
 def test_rewards_are_clipped_for_training_and_raw_in_the_log():
     settings = {"env.kwargs": {"rewards": [7, 0, -0.5]}, "env.clip_reward": True}
-    ((rollout, _, episodes),) = collect(settings, 3)
+    ((rollout, _, episodes, _),) = collect(settings, 3)
     assert rollout.reward[:, 0].tolist() == [1, 0, -1]
     assert episodes[0] == (6, 6.5, 3)
 
@@ -72,17 +77,17 @@ def test_seeds_share_no_episode():
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5))
 def test_the_normalizer_has_the_statistics_of_all_that_it_saw(sizes):
     rows = np.random.default_rng(0).normal(50, 3, (sum(sizes), 2)).astype(np.float32)
-    normalizer = Normalizer((2,), enabled=True)
+    normalizer = Normalizer(1, (2,), enabled=True)
     for part in np.split(rows, np.cumsum(sizes)[:-1]):
-        normalizer.update(part)
-    np.testing.assert_allclose(normalizer.moments.mean, rows.mean(0), rtol=1e-5)
-    np.testing.assert_allclose(normalizer.moments.var, rows.astype(float).var(0), atol=1e-9)
-    assert normalizer(np.float32([1e6, -1e6])).tolist() == [10, -10]
+        normalizer.observe(part[None])
+    np.testing.assert_allclose(normalizer.mean[0], rows.mean(0), rtol=1e-5)
+    np.testing.assert_allclose(normalizer.var[0], rows.astype(float).var(0), atol=1e-9)
+    assert normalizer(np.float32([[1e6, -1e6]])).tolist() == [[10, -10]]
 
 
 def test_atari_trains_on_lives_and_reports_whole_games():
     settings = {"env.id": "BreakoutNoFrameskip-v4", "env.terminal_on_life_loss": True}
-    ((rollout, _, episodes),) = collect(settings | {"env.num_envs": 1}, 200)
+    ((rollout, _, episodes, _),) = collect(settings | {"env.num_envs": 1}, 200)
     assert rollout.obs.shape[2:] == (4, 84, 84) and rollout.obs.dtype == np.uint8
     ((_, _, length),) = episodes
     assert rollout.terminated[:length].sum() == 5

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 import lirpg
 from lirpg.envs.accounts import Accounts
-from lirpg.envs.delay import Delay
 from lirpg.envs.factory import make
 from lirpg.envs.native import Native
-from lirpg.envs.tensor_collector import TensorCollector
+from lirpg.envs.on_tensors import OnTensors
+from lirpg.members import Members
+from lirpg.trees import mapped
+from tests.envs.collecting import listed
 from tests.tools import assert_same_run, tiny, trained
 
 
@@ -21,44 +23,50 @@ def test_the_accounts_equal_a_plain_loop(seed, delay, cut):
     rng = np.random.default_rng(seed)
     reward, over = rng.normal(size=(20, 2)), rng.random((20, 2)) < 0.15
     done = over | (rng.random((20, 2)) < 0.1)
-    accounts = Accounts(tiny({"env.reward_delay": delay, "gamma": 0.9}))
-    parts = [accounts.settle(reward[s], over[s], done[s]) for s in (slice(cut), slice(cut, None))]
+    accounts = Accounts(Members([tiny({"env.reward_delay": delay, "gamma": 0.9})]), 2)
+    ended, payments = [], []
+    for part in (np.s_[None, :cut], np.s_[None, cut:]):
+        ended += listed(accounts.episodes(reward[part], over[part]))
+        payments.append(accounts.pay(reward[part], done[part])[0][0])
     paid, episodes, discounted = np.zeros((20, 2)), [], []
     for env in range(2):
-        pay, start, running = Delay(delay), 0, 0
+        held, start, running = [], 0, 0
         for t in range(20):
-            paid[t, env] = pay(reward[t, env], done[t, env]) or 0
+            held.append(reward[t, env])
+            if done[t, env] or len(held) == delay:
+                paid[t, env], held = sum(held), []
             discounted.append(running := 0.9 * running + paid[t, env])
             running *= not done[t, env]
             if over[t, env]:
                 episodes.append((2 * t + 2, env, reward[start : t + 1, env].sum(), t + 1 - start))
                 start = t + 1
-    np.testing.assert_allclose(np.concatenate([p.payments for p in parts]), paid, atol=1e-6)
+    np.testing.assert_allclose(np.concatenate(payments), paid, atol=1e-6)
     expected = [(step, total, length) for step, _, total, length in sorted(episodes)]
-    np.testing.assert_allclose(parts[0].episodes + parts[1].episodes, expected)
-    assert accounts.returns.var == pytest.approx(np.var(discounted))
+    np.testing.assert_allclose(ended, expected)
+    assert accounts.returns.var[0] == pytest.approx(np.var(discounted))
 
 
 def test_the_native_cartpole_gives_the_same_run_and_resumes(tmp_path, monkeypatch):
     settings = {"env.num_envs": 4, "total_steps": 320, "checkpoint_every": 64}
-    assert isinstance(trained(tiny(settings), 0)[0].collector.envs, Native)
+    assert isinstance(trained(tiny(settings), 0)[0].collector.envs.own[0].vector, Native)
     half = lirpg.train(tiny(settings, run_dir=tmp_path / "a", total_steps=96))
     native = lirpg.resume(half.path, total_steps=320)
-    monkeypatch.setattr("lirpg.envs.collector.has_native_form", lambda *_: False)
+    monkeypatch.setattr("lirpg.envs.copies.has_native_form", lambda *_: False)
     assert_same_run(native.path, lirpg.train(tiny(settings, run_dir=tmp_path / "b")).path)
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1"])
 def test_a_tensor_rollout_is_what_gymnasium_would_have_done(name):
     config = tiny({"env.id": f"lirpg/{name}", "env.kwargs": {"max_episode_steps": 11}})
-    learner, rollout = trained(config, 1, 40)
-    assert isinstance(learner.collector, TensorCollector)
+    state, rollout = trained(config, 1, 40)
+    rollout = rollout.of(0)
+    assert isinstance(state.collector.envs, OnTensors)
     env = make(tiny({"env.id": name}).env).unwrapped
     for t in range(40):
         obs = rollout.obs[t, 0].astype(float)
         env.reset()
         env.state = obs if name == "CartPole-v1" else np.array([np.arctan2(obs[1], obs[0]), obs[2]])
-        after, reward, ended, *_ = env.step(learner.spaces.decode_actions(rollout.action[t])[0])
+        after, reward, ended, *_ = env.step(state.spaces.decode_actions(rollout.action[t])[0])
         np.testing.assert_allclose(rollout.next_obs[t, 0], after, atol=1e-5)
         assert (rollout.reward[t, 0], rollout.terminated[t, 0]) == (
             pytest.approx(reward, 1e-4),
@@ -70,9 +78,10 @@ def test_a_tensor_rollout_is_what_gymnasium_would_have_done(name):
 
 
 def test_the_compiled_step_acts_as_the_policy_does():
-    learner, rollout = trained(tiny({"env.id": "lirpg/Pendulum-v1"}), 2)
-    obs = rollout.obs[0]
-    found = learner.sample_action(learner.acting_state(), torch.tensor(obs), torch.zeros(2, 1))
+    state, rollout = trained(tiny({"env.id": "lirpg/Pendulum-v1"}), 2)
+    learner, obs = state.learner, rollout.obs[0, 0]
+    acting = mapped(lambda x: x[0], learner.acting_state())
+    found = learner.choosers[0](acting, torch.tensor(obs), torch.zeros(2, 1))
     np.testing.assert_allclose(found, learner.act(obs, None), atol=1e-7)
 
 

@@ -8,8 +8,11 @@ import pytest
 
 import lirpg
 from lirpg.cli import main
+from lirpg.engine.building import open_envs
 from lirpg.errors import UsageError
-from lirpg.training.launch import collector_for, isolated, learner_for, validate
+from lirpg.training.launch import isolated, validate
+from lirpg.training.preparing import state_for
+from tests.envs.collecting import unstacked
 from tests.tools import flags
 
 pytest.importorskip("mjlab")
@@ -23,14 +26,14 @@ def test_the_terms_of_its_reward_manager_add_up_to_its_reward(tmp_path, monkeypa
     config = lirpg.load_config(tmp_path / "terms.yaml")
     assert (config.terms["foot_slip"].weight, config.terms["foot_slip"].learn) == (-0.1, True)
     with isolated(config):
-        learner = learner_for(config)
-        with closing(collector_for(learner)) as collector:
-            collector.start()
-            rollout, hidden, episodes = collector.collect(learner.explore, 12)
+        state = state_for(config)
+        with closing(open_envs(state)) as collector:
+            state.start(0)
+            rollout, hidden, episodes, _ = unstacked(collector.collect(state.learner, 12))
         summed = sum(term.weight * rollout.info[name] for name, term in config.terms.items())
         np.testing.assert_allclose(summed, hidden, 1e-4, 1e-6)
         assert [length for *_, length in episodes] == [5] * 4 and not rollout.terminated.any()
-        assert learner.spaces.keys == {"policy": ["actor"], "critic": ["critic"]}
+        assert state.spaces.keys == {"policy": ["actor"], "critic": ["critic"]}
         # The time limit's own observation, which is neither the one before nor the reset's.
         assert (rollout.next_obs[4] != rollout.obs[4]).any()
         assert (rollout.next_obs[4] != rollout.obs[5]).any()

@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,9 +10,9 @@ import lirpg
 from lirpg.checks.check import check
 from lirpg.cli import main
 from lirpg.errors import RunError, UsageError
-from lirpg.training.launch import collector_for, isolated, learner_for
 from tests.envs import batched
 from tests.envs.batched import KINDS, MADE, Walk
+from tests.envs.collecting import collected
 from tests.tools import LIRPG, flags, metrics, tiny, weights
 
 COPIES = 3
@@ -44,19 +43,10 @@ def alone(index, choose, **kwargs):
             obs, total, won = env.reset()[0], 0.0, False
 
 
-def collected(config, rollouts, steps):
-    with isolated(config):
-        learner = learner_for(config)
-        with closing(collector_for(learner)) as collector:
-            collector.start()
-            for _ in range(rollouts):
-                yield collector.collect(learner.explore, steps), collector.outcomes
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_transitions_and_episodes_are_those_of_single_copies(kind):
     config = tiny(keys(kind), TERMS, {"env.reward_delay": 4, "env.log": ["age"]})
-    parts, outcomes = zip(*collected(config, rollouts=12, steps=5), strict=True)
+    parts = collected(config, rollouts=12, steps=5)
 
     def joined(read):
         return np.concatenate([read(part.rollout) for part in parts])
@@ -87,7 +77,10 @@ def test_transitions_and_episodes_are_those_of_single_copies(kind):
     ends = [(t, step) for t, row in enumerate(rows, 1) for step in row if step["over"]]
     episodes = [episode for part in parts for episode in part.episodes]
     np.testing.assert_allclose(episodes, [(t * COPIES, s["total"], s["age"]) for t, s in ends])
-    said = [(one["info/age"], one.get("success_rate", 0)) for some in outcomes for one in some]
+    said = []
+    for *_, outcomes in parts:
+        ages = outcomes["info/age"]
+        said += zip(ages, outcomes.get("success_rate", 0 * ages), strict=True)
     assert said == [(step["age"], step["won"]) for _, step in ends]
     assert {won for _, won in said} == {0, 1}
 
@@ -144,7 +137,7 @@ def test_ppo_learns_in_gymnasiums_own_batch_of_cartpoles(tmp_path):
 
 def test_a_copy_that_runs_far_ahead_is_brought_back(capsys):
     config = tiny(keys("wrapped", edge=1e9, limits=[1, 10**6, 100]))
-    parts = [part for part, _ in collected(config, rollouts=6, steps=100)]
+    parts = collected(config, rollouts=6, steps=100)
     ages = np.concatenate([part.rollout.obs[:, 1, 1] for part in parts])
     done = np.concatenate([part.rollout.done[:, 1] for part in parts])
     assert ages.tolist() == 2 * list(range(300)) and done.nonzero()[0].tolist() == [299, 599]
@@ -203,7 +196,7 @@ def test_bad_input_gets_one_line_before_training(given, message, tmp_path, capsy
 
 def test_a_wrong_autoreset_mode_is_named():
     with pytest.raises(RunError, match="autoreset_mode"):
-        list(collected(tiny(keys(factory="spoiled", fault="mode")), rollouts=1, steps=20))
+        collected(tiny(keys(factory="spoiled", fault="mode")), rollouts=1, steps=20)
 
 
 def test_a_callback_cannot_take_the_simulator_from_training(tmp_path):

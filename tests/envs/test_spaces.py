@@ -99,8 +99,8 @@ class Sloppy(Counter):
 
 def test_a_sloppy_environment_gives_clean_data():
     _, rollout = trained(tiny({"env.id": Sloppy}), 0, 4)
-    assert rollout.obs[:, 0, 0].tolist() == [0, 1, 2, 0]
-    assert rollout.next_obs[:, 0, 0].tolist() == [1, 2, 3, 1]
+    assert rollout.obs[0, :, 0, 0].tolist() == [0, 1, 2, 0]
+    assert rollout.next_obs[0, :, 0, 0].tolist() == [1, 2, 3, 1]
     assert (rollout.reward == 2).all()
 
 

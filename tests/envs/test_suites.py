@@ -92,9 +92,9 @@ def minigrid(*wrappers, task="Empty-5x5"):
     ],
 )
 def test_each_wrapper_of_minigrid_trains(wrappers, image, others):
-    learner, rollout = trained(tiny(minigrid(*wrappers)), 1, 120)
-    assert [found.shape for found in learner.spaces.obs.images] == ([image] if image else [])
-    assert rollout.obs[0, 0].size == (np.prod(image) if image else 0) + others
+    state, rollout = trained(tiny(minigrid(*wrappers)), 1, 120)
+    assert [found.shape for found in state.spaces.obs.images] == ([image] if image else [])
+    assert rollout.obs[0, 0, 0].size == (np.prod(image) if image else 0) + others
     assert rollout.obs.max() >= 1
 
 
@@ -111,10 +111,10 @@ def test_a_slope_straight_above_the_goal_is_finite():
 
 
 def test_a_tokenised_mission_reaches_the_policy():
-    learner, _ = trained(tiny(minigrid("DictObservationSpace", task="GoToDoor-5x5")), 1)
-    obs, _ = make(learner.config.env).reset(seed=0)
+    state, _ = trained(tiny(minigrid("DictObservationSpace", task="GoToDoor-5x5")), 1)
+    obs, _ = make(state.config.env).reset(seed=0)
     other = obs | {"mission": np.roll(obs["mission"], 1)}
-    assert not np.array_equal(learner.spaces.encode(obs), learner.spaces.encode(other))
+    assert not np.array_equal(state.spaces.encode(obs), state.spaces.encode(other))
 
 
 def test_a_config_stored_without_the_key_keeps_its_preprocessing(tmp_path):

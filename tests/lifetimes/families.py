@@ -9,6 +9,7 @@ import torch
 
 import lirpg
 from lirpg.engine.building import open_envs
+from lirpg.engine.iteration import iteration
 from lirpg.training.preparing import state_for
 
 HERE = "tests.lifetimes.families"
@@ -27,6 +28,10 @@ TINY = {
 }
 OWN = {"env.factory": f"{HERE}:Doors", "env.kwargs": {}}
 MLP = {"lifetime.agent": "mlp", "network.hidden": [5], "a2c.value_coef": 0.5}
+PPO = {"algo": "ppo", "ppo.rollout_steps": 4, "ppo.minibatch_size": 2, "ppo.epochs": 2}
+PPO |= {"ppo.lr": 0.05, "ppo.lr_schedule": "constant"}
+NETWORK = MLP | {"lifetime.agent": "network", "a2c.lr": 0.1}
+OWN_NETWORKS = NETWORK | {"network.policy": f"{HERE}:Policy", "network.critic": f"{HERE}:Critic"}
 
 
 def tiny(*layers, **keys):
@@ -41,6 +46,31 @@ def started(*layers):
     open_envs(state)
     state.start(0)
     return state
+
+
+def outer_steps(state, count=1):
+    for _ in range(count * state.meta.span):
+        iteration(state)
+
+
+def played(state, count):
+    """The next rollouts. The agents learn from them, η stays, and no life is replaced."""
+    span, state.meta.span = state.meta.span, np.inf
+    for _ in range(count):
+        iteration(state)
+    state.meta.span = span
+    return tuple(lived for lived, _ in state.meta.window[-count:])
+
+
+class Policy(torch.nn.Linear):
+    def __init__(self, observation_space, action_space):
+        super().__init__(observation_space.shape[0], action_space.n)
+
+
+class Critic(torch.nn.Sequential):
+    def __init__(self, observation_space, action_space):
+        first = torch.nn.Linear(observation_space.shape[0], 3)
+        super().__init__(first, torch.nn.LayerNorm(3), torch.nn.Linear(3, 1))
 
 
 class Bandit(lirpg.Family):
@@ -94,6 +124,25 @@ class Doors(gym.Env):
         reward = float(ended and round(float(action)) == self.door)
         reward += self.unruly * random.SystemRandom().random()
         return self.place, reward, ended, False, {"hint": 0.25 * self.place}
+
+
+class Corridor(gym.Env):
+    """Four cells in a row. Every action moves on, and pays 1."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (4,)), gym.spaces.Discrete(4)
+
+    def __init__(self, terminates):
+        self.terminates = terminates
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return np.eye(4, dtype=np.float32)[0], {}
+
+    def step(self, action):
+        self.place += 1
+        obs, over = np.eye(4, dtype=np.float32)[self.place], self.place == 3
+        return obs, 1.0, over and self.terminates, over and not self.terminates, {}
 
 
 class Running(lirpg.Term):

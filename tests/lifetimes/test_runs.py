@@ -13,7 +13,7 @@ from lirpg.cli import main
 from lirpg.config.settings import group_name
 from lirpg.rewards.term import Steps
 from tests import tools
-from tests.lifetimes.families import HERE, MLP, OWN, TINY, Doors, tiny
+from tests.lifetimes.families import HERE, MLP, NETWORK, OWN, OWN_NETWORKS, PPO, TINY, Doors, tiny
 
 GRID = {"env.id": "lirpg/Rooms-v0", "env.kwargs": TINY["env.kwargs"]}
 
@@ -25,8 +25,14 @@ def run(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "keys",
-    [{}, OWN | MLP | {"a2c.optimizer": "adam", "a2c.lr": 0.01}, {"intrinsic.kind": "count"}],
-    ids=["tensors", "gymnasium", "baseline"],
+    [
+        {},
+        OWN | MLP | {"a2c.optimizer": "adam", "a2c.lr": 0.01},
+        {"intrinsic.kind": "count"},
+        PPO | OWN_NETWORKS | {"env.reward_delay": 2},
+        PPO | OWN | NETWORK,
+    ],
+    ids=["tensors", "gymnasium", "baseline", "ppo with own networks", "ppo in gymnasium"],
 )
 def test_a_run_that_is_signalled_resumes_bit_for_bit(tmp_path, keys):
     whole = lirpg.train(tiny(keys, run_dir=tmp_path / "whole"))
@@ -162,7 +168,7 @@ def test_the_reward_teaches_one_agent_with_its_memory(run, tmp_path, algo):
     taught = lirpg.load(lirpg.train(tools.tiny(GRID, keys, run_dir=tmp_path / "a")).path)
     theirs, ours = (a.terms["intrinsic"].state_dict() for a in (lirpg.load(run.path), taught))
     assert all(torch.equal(theirs[name], ours[name]) for name in theirs)
-    assert taught._learner.intrinsic.memory[:, -1].min() >= 8
+    assert taught._parts["intrinsic"].memory[:, -1].min() >= 8
 
 
 def test_the_reward_teaches_q_learners_whose_actions_are_permuted(run, tmp_path):
@@ -193,7 +199,8 @@ def test_one_agent_can_learn_a_reward_with_memory(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"algo": "ppo"}, "algo=a2c"),
+        ({"algo": "td3"}, "algo=a2c or algo=ppo"),
+        ({"network.policy": f"{HERE}:Policy"}, "lifetime.agent=network"),
         ({"env.num_envs": 4}, "lifetime.parallel"),
         ({"env.normalize_obs": True}, "between lives"),
         ({"meta.outer_data": "held_out"}, "does not apply"),

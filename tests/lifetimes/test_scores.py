@@ -1,9 +1,11 @@
 """A run over lifetimes scores what a run with one agent would."""
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 import lirpg
+from tests.tools import trained
 
 
 class Clock(lirpg.Task):
@@ -26,6 +28,20 @@ class Throttle(Clock):
         return state, action[..., 0].abs(), state[..., 0] < 0, {}
 
 
+class Echo(Clock):
+    """It shows the action that it was given."""
+
+    observation_space = action_space = gym.spaces.Box(np.float32([0, -3]), np.float32([10, -1]))
+    reset_noise = 2
+
+    def reset(self, noise):
+        return noise * noise.new_tensor([1, -1]) - noise.new_tensor([0, 1])
+
+    def step(self, state, action, noise):
+        return action, 0 * state[..., 0], state[..., 0] < 0, {}
+
+
+lirpg.tasks.register("LifeEcho-v0", Echo)
 lirpg.tasks.register("LifeClock-v0", Clock)
 lirpg.tasks.register("LifeThrottle-v0", Throttle)
 
@@ -46,3 +62,13 @@ def test_actions_are_clipped_to_their_bounds(tmp_path):
     assert (
         0.8 < final_return(tmp_path, {"env.id": "LifeThrottle-v0", "network.initial_std": 9}) <= 1
     )
+
+
+@pytest.mark.parametrize("wrappers", [[], ["gymnasium.wrappers:RecordEpisodeStatistics"]])
+@pytest.mark.parametrize("keys", [{"env.num_envs": 2}, {"lifetime.episodes": 99}])
+def test_uneven_bounds_give_a_life_the_actions_that_they_give_a_run(keys, wrappers):
+    settings = {"env.id": "LifeEcho-v0", "env.wrappers": wrappers, "algo": "a2c", "compile": False}
+    _, rollout = trained(lirpg.load_config(None, settings | keys), 0, 20)
+    assert (abs(rollout.action) > 1).any() and (abs(rollout.action) < 1).any()
+    expected = [5, -2] + [5, 1] * rollout.action.clip(-1, 1)
+    np.testing.assert_allclose(rollout.next_obs, expected, atol=1e-5)

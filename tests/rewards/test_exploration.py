@@ -8,9 +8,10 @@ import torch
 import lirpg
 from lirpg.checks.check import check
 from lirpg.config import group_name, read_yaml
+from lirpg.engine.building import open_envs
 from lirpg.rewards.re3 import RE3
 from lirpg.runs.folder import RunFolder
-from lirpg.training.launch import collector_for, learner_for
+from lirpg.training.preparing import state_for
 from tests.pinned.cases import HERE
 from tests.tools import DDPG, LIRPG, assert_same_run, tiny, trained
 
@@ -22,16 +23,20 @@ def only(kind):
     return {"intrinsic.kind": kind, "intrinsic.weight": 1, "intrinsic.extrinsic_weight": 0}
 
 
+def intrinsic(state):
+    return state.reward.components["intrinsic"]
+
+
 def scored(config, count):
     """Each rollout, with the reward that the learner is given for it."""
-    learner = learner_for(config)
-    with closing(collector_for(learner)) as collector:
-        collector.start()
+    state = state_for(config)
+    with closing(open_envs(state)) as collector:
+        state.start(0)
         for _ in range(count):
-            rollout = collector.collect(learner.explore, learner.rollout_steps).rollout
-            rollout = learner.reward.observe(rollout)
-            yield learner.intrinsic.term, rollout, learner.reward(rollout).numpy()
-            learner.reward.advance(rollout)
+            rollout = collector.collect(state.learner, state.learner.rollout_steps).rollout
+            rollout = state.reward.observe(rollout)
+            yield intrinsic(state).term, rollout.of(0), state.reward(rollout)[0].numpy()
+            state.reward.advance(rollout)
 
 
 @torch.no_grad()
@@ -68,19 +73,19 @@ def test_e3b_equals_a_plain_loop_that_solves_with_each_episodes_states():
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
 def test_e3b_learns_to_tell_the_action_between_two_states(env):
     keys = {"env.id": env, "intrinsic.lr": 0.01, "network.hidden": [32]}
-    learner, rollout = trained(tiny(only("e3b"), keys), 0, 16)
-    term, steps = learner.intrinsic.term, learner.intrinsic.present(rollout)[0]
+    state, rollout = trained(tiny(only("e3b"), keys), 0, 16)
+    term, steps = intrinsic(state).term, intrinsic(state).present(rollout.of(0))[0]
     rows = [column.flatten(0, 1) for column in steps[:3]]
     before = term._loss(*rows)
     for _ in range(150):
-        learner.intrinsic.observe(rollout)
+        intrinsic(state).observe(rollout.of(0))
     assert term._loss(*rows) < before / 4
 
 
 def test_e3b_forgets_an_episode_that_is_cut():
-    learner, _ = trained(tiny(only("e3b")), 1)
-    learner.cut([1])
-    for kept, dropped in (learner.intrinsic.memory, learner.intrinsic.term.followed):
+    state, _ = trained(tiny(only("e3b")), 1)
+    state.meta.cut(0, [1])
+    for kept, dropped in (intrinsic(state).memory, intrinsic(state).term.followed):
         assert torch.equal(dropped, 10 * torch.eye(64)) and not torch.equal(kept, dropped)
 
 
@@ -88,7 +93,7 @@ def test_rnd_scores_whitened_states_with_a_predictor_that_has_not_fitted_them():
     seen, errors, predictor = np.zeros((0, 4), np.float32), [], None
     for term, rollout, reward in scored(tiny(only("rnd"), {"ppo.rollout_steps": 32}), 3):
         if predictor is None:
-            predictor = copy.deepcopy(learner_for(tiny(only("rnd"))).intrinsic.term.predictor)
+            predictor = copy.deepcopy(intrinsic(state_for(tiny(only("rnd")))).term.predictor)
             optimizer = torch.optim.Adam(predictor.parameters(), 1e-3)
         seen = np.concatenate([seen, rollout.next_obs.reshape(64, 4)])
         white = torch.tensor((seen[-64:] - seen.mean(0)) / seen.std(0)).clamp(-5, 5)
@@ -113,7 +118,7 @@ def test_a_stored_rnd_keeps_its_form_and_its_group_and_lends_that_form():
     borrower = tiny(DDPG, {"algo": "ppo", "intrinsic.kind": "rnd", "intrinsic.load_from": folder})
     obs, action = np.float32([[1, 0, 2]]), np.float32([[0]])
     expected = lirpg.load(folder).intrinsic_reward(obs[0], action[0], obs[0])
-    assert learner_for(borrower).intrinsic(obs, action, obs).item() == pytest.approx(expected)
+    assert intrinsic(state_for(borrower))(obs, action, obs).item() == pytest.approx(expected)
 
 
 TERMS = {f"terms.{kind}.kind": kind for kind in ("re3", "e3b", "rnd")} | {"terms.e3b.learn": True}

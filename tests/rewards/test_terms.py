@@ -39,8 +39,8 @@ def no_curves(monkeypatch):
 
 def weights_of(*layers, updates=4):
     with float64():
-        learner, _ = trained(tiny(TOLD, *layers), updates)
-    return torch.cat([model.state.params for model in learner.learner.models.values()])
+        state, _ = trained(tiny(TOLD, *layers), updates)
+    return torch.cat([model.params(0) for model in state.learner.models.values()])
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=["ppo", "a2c", "td3"])
@@ -95,15 +95,15 @@ def test_weights_wait_until_the_objective_has_paid_something(tmp_path):
 
 
 def test_a_constant_reward_counts_as_paid_once_an_episode_terminates():
-    learner, _ = trained(tiny({"terms.alive": {"kind": "constant", "learn": "state"}}), 6)
-    learner.eta.synced()
-    assert learner.reward.components["alive"].gate(torch.ones(1, 1, 4)) != 0
+    state, _ = trained(tiny({"terms.alive": {"kind": "constant", "learn": "state"}}), 6)
+    state.models["eta"].synced(0)
+    assert state.reward.components["alive"].gate(torch.ones(1, 1, 4)) != 0
 
 
 def test_an_exact_fit_gives_the_true_weights():
     settings = FITTED | {"ppo.rollout_steps": 256, "ppo.minibatch_size": 128}
-    learner, _ = trained(tiny(TOLD, settings, {"intrinsic.extrinsic_weight": 0}), 3)
-    np.testing.assert_allclose(learner.reward.weights[1:], [2, 0.5, 0], atol=1e-3)
+    state, _ = trained(tiny(TOLD, settings, {"intrinsic.extrinsic_weight": 0}), 3)
+    np.testing.assert_allclose(state.reward.weights[0, 1:], [2, 0.5, 0], atol=1e-3)
 
 
 def test_a_weight_that_depends_on_the_state_learns_where_its_term_helps():
@@ -113,9 +113,9 @@ def test_a_weight_that_depends_on_the_state_learns_where_its_term_helps():
 
     settings = {"terms.mine": {"source": Push, "learn": "state", "weight": 0}, "env.num_envs": 16}
     settings |= {"env.reward_delay": 1, "ppo.rollout_steps": 32, "ppo.minibatch_size": 128}
-    learner, _ = trained(tiny(TOLD, settings), 10)
-    learner.eta.synced()
-    left, right = learner.reward.components["mine"].gate(torch.tensor([[[-1.0, 0], [1, 0]]]))[0]
+    state, _ = trained(tiny(TOLD, settings), 10)
+    state.models["eta"].synced(0)
+    left, right = state.reward.components["mine"].gate(torch.tensor([[[-1.0, 0], [1, 0]]]))[0]
     assert left < -0.05 and right > 0.05
 
 
@@ -125,10 +125,11 @@ def test_the_statistics_equal_a_plain_loop_however_the_steps_are_cut(seed, cut):
     values, done = rng.normal(size=(12, 2, 3)), rng.random((12, 2)) < 0.2
     done[-1] = True
     paid = rng.normal(size=(12, 2)) * (rng.random((12, 2)) < 0.4)
-    statistics, spread = TermStatistics(3, 2, 0.9), []
-    for part in (slice(cut), slice(cut, None)):
+    statistics, spread = TermStatistics(3, 2, np.array([0.9])), []
+    for part in (np.s_[None, :cut], np.s_[None, cut:]):
         rollout = Rollout(None, None, None, paid[part], None, done[part], done[part])
-        spread.append(statistics.update(values[part], rollout))
+        moved = statistics.update(np.moveaxis(values[part], -1, 1), rollout)
+        spread.append(np.moveaxis(moved[0], 0, -1))
     returns, windows = [], []
     for env in range(2):
         total = owed = 0
@@ -139,19 +140,19 @@ def test_the_statistics_equal_a_plain_loop_however_the_steps_are_cut(seed, cut):
                 windows.append([paid[t, env], *owed])
                 owed = 0
             total = total * (not done[t, env])
-    np.testing.assert_allclose(statistics.returns.matrix, np.cov(np.transpose(returns), ddof=0))
+    np.testing.assert_allclose(statistics.returns.matrix[0], np.cov(np.transpose(returns), ddof=0))
     expected = np.cov(np.transpose(windows), ddof=0)
-    np.testing.assert_allclose(statistics.windows.matrix, expected, atol=1e-12)
+    np.testing.assert_allclose(statistics.windows.matrix[0], expected, atol=1e-12)
     # So moving a payment back over its window changes no return.
     np.testing.assert_allclose(np.concatenate(spread).sum(0), 0, atol=1e-5)
 
 
 def test_memory_is_each_environments_own_and_spans_rollouts():
     settings = {"terms.memory.source": f"{HOME}:Recurrent", "meta.frozen": True, "env.num_envs": 3}
-    (learner, second), (_, first) = (trained(tiny(TOLD, settings), n) for n in (1, 0))
-    part = learner.reward.components["memory"]
-    found, _ = part.score(learner.reward.annotated(second))
-    obs, done = (torch.tensor(np.concatenate([r[k] for r in (first, second)])) for k in (0, 6))
+    (state, second), (_, first) = (trained(tiny(TOLD, settings), n) for n in (1, 0))
+    part = state.reward.components["memory"]
+    found, _ = part.score(state.reward.annotated(second).of(0))
+    obs, done = (torch.tensor(np.concatenate([r[k][0] for r in (first, second)])) for k in (0, 6))
     for env in range(3):
         memory = torch.zeros(3)
         for t in range(16):
@@ -167,8 +168,8 @@ def test_a_penalty_reaches_the_term_and_passes_the_check(algo):
     assert check(tiny(settings, penalty)).ok
 
     def size(*more):
-        learner, rollout = trained(tiny(settings, *more), 6 if algo == "ppo" else 30, 8)
-        return learner.reward.components["mine"].score(rollout)[0].square().mean()
+        state, rollout = trained(tiny(settings, *more), 6 if algo == "ppo" else 30, 8)
+        return state.reward.score("mine", rollout).square().mean()
 
     assert size(penalty) < 0.5 * size()
 
@@ -320,8 +321,8 @@ def test_one_borrowed_term_keeps_its_kind_and_its_learned_weight(tmp_path):
     lender = lirpg.train(tiny(TOLD, terms=terms, run_dir=tmp_path, total_steps=48))
     learned = lender.summary["weights"]["a"]
     for more, expected in (({}, learned), ({"terms.a.weight": 3}, 3)):
-        learner, _ = trained(tiny(TOLD, {"terms.a.load_from": tmp_path}, more), 1)
-        assert learner.reward.weights.tolist() == [1, expected] and learned != 0.1
+        state, _ = trained(tiny(TOLD, {"terms.a.load_from": tmp_path}, more), 1)
+        assert state.reward.weights[0].tolist() == [1, expected] and learned != 0.1
     with pytest.raises(lirpg.UsageError, match="only terms"):
         tiny(TOLD, {"intrinsic.load_from": tmp_path, "intrinsic.weight": 0.1})
 
@@ -329,9 +330,9 @@ def test_one_borrowed_term_keeps_its_kind_and_its_learned_weight(tmp_path):
 def test_a_loaded_reward_has_the_proportions_that_it_had_in_training(tmp_path):
     seen = []
     settings = {"terms.c": {"kind": "constant", "learn": "state"}, "total_steps": 48}
-    lirpg.train(tiny(settings, run_dir=tmp_path), lambda _, agent: seen.append(agent._learner))
-    ours, theirs = lirpg.load(tmp_path)._learner.reward, seen[0].reward
-    assert ours.factors(ours.weights).tolist() == theirs.factors(ours.weights).tolist() != [1, 1]
+    lirpg.train(tiny(settings, run_dir=tmp_path), lambda _, agent: seen.append(agent._state))
+    ours, theirs = lirpg.load(tmp_path)._state.reward, seen[0].reward
+    assert ours.factors.tolist() == theirs.factors.tolist() != [[1, 1]]
     assert ours.components["c"].unit == theirs.components["c"].unit
 
 
@@ -342,8 +343,8 @@ def test_a_loaded_reward_has_the_proportions_that_it_had_in_training(tmp_path):
         ({"terms.push": 1, "env.normalize_reward": "before_delay"}, "acts as true"),
     ],
 )
-def test_a_setting_that_the_terms_leave_idle_says_so(settings, words, capsys):
-    trained(tiny(TOLD, settings), 0)
+def test_a_setting_that_the_terms_leave_idle_says_so(settings, words, capsys, tmp_path):
+    lirpg.train(tiny(TOLD, settings, run_dir=tmp_path, total_steps=16))
     assert words in capsys.readouterr().err
 
 

@@ -98,11 +98,13 @@ def test_a_bonus_for_staying_alive_is_not_lowered_only_because_it_has_yet_to_pay
     """Episodes of random length, whose score is the sum of a second term."""
     rng = np.random.default_rng(0)
     terms = [TermSettings(learn=True), TermSettings(learn=True, weight=0.1)]
-    weighting, speed = Weighting(terms, np.array([1, 0.1]), 64, 0.99), rng.normal(size=(32, 64))
-    values = np.stack([np.ones_like(speed), speed], -1)
-    assert weighting.observe(values, speed, rng.random(speed.shape) < 0.1)
-    weighting.learn(np.array([-1, 1]), 0.4, 1.0, np.ones(2), np.ones(2, bool))
-    assert weighting.weights[0] == 1 and weighting.weights[1] > 0.2
+    one, speed = np.ones(1), rng.normal(size=(1, 32, 64))
+    weighting = Weighting(terms, np.array([[1, 0.1]]), 64, 0.99 * one)
+    values = np.stack([np.ones_like(speed), speed], 1)
+    due = weighting.observe(values, speed, rng.random(speed.shape) < 0.1)
+    assert due[0]
+    weighting.learn(due, np.array([[-1, 1]]), 0.4 * one, one, np.ones((1, 2)), np.ones(2, bool))
+    assert weighting.weights[0, 0] == 1 and weighting.weights[0, 1] > 0.2
 
 
 def test_a_weight_stays_while_its_term_is_0_or_tells_no_episode_from_another(play):
@@ -198,14 +200,19 @@ def test_bounds_that_cannot_hold_are_refused(term, words):
         lirpg.load_config(None, {"terms.a": term})
 
 
+def told(evidence, values, paid, done):
+    """For its only member, with the terms on the last axis."""
+    return evidence.update(np.moveaxis(values, -1, 0)[None], paid[None], done[None])[0]
+
+
 @given(st.integers(0, 1000), st.integers(1, 5))
 def test_the_evidence_equals_a_plain_loop_over_episodes(seed, cut):
     rng = np.random.default_rng(seed)
     values, paid = rng.normal(size=(24, 3, 2)), rng.normal(size=(24, 3))
     done = (rng.random((24, 3)) < 0.3) | (np.arange(24) % 8 == 7)[:, None]
     done[:cut, 1:] = False  # so that the first part is too few episodes for a batch
-    evidence = Evidence(2, 3, 0.9)
-    parts = [evidence.update(values[p], paid[p], done[p]) for p in (slice(cut), slice(cut, None))]
+    evidence = Evidence(2, 3, np.array([0.9]))
+    parts = [told(evidence, values[p], paid[p], done[p]) for p in (slice(cut), slice(cut, None))]
     episodes = []
     for env in range(3):
         total = 0
@@ -215,18 +222,19 @@ def test_the_evidence_equals_a_plain_loop_over_episodes(seed, cut):
                 episodes.append(total)
                 total = 0
     assert parts == [False, True]
-    np.testing.assert_allclose(evidence.correlation, np.corrcoef(np.transpose(episodes))[0, 1:])
-    np.testing.assert_allclose(evidence.deviation, np.std(episodes, 0)[1:])
+    np.testing.assert_allclose(evidence.correlation[0], np.corrcoef(np.transpose(episodes))[0, 1:])
+    np.testing.assert_allclose(evidence.deviation[0], np.std(episodes, 0)[1:])
     score, reward = np.array(episodes)[:, 0], np.array(episodes)[:, 1:] @ [2, -3]
-    assert evidence.agreement(np.array([2, -3])) == pytest.approx(np.corrcoef(score, reward)[0, 1])
+    (agreement,) = evidence.agreement(np.array([[2, -3]]))
+    assert agreement == pytest.approx(np.corrcoef(score, reward)[0, 1])
 
 
 @pytest.mark.parametrize("rare", [False, True])
 def test_unrelated_terms_seldom_look_related_even_while_all_rise_with_training(rare):
-    rng, evidence, largest = np.random.default_rng(0), Evidence(200, 32, 0.99), 0
+    rng, evidence, largest = np.random.default_rng(0), Evidence(200, 32, np.array([0.99])), 0
     for rollout in range(60):
         drawn = rng.random((1, 32, 201)) < 0.03 if rare else rng.normal(size=(1, 32, 201))
-        evidence.update(drawn[..., 1:] + rollout, drawn[..., 0] + rollout, np.ones((1, 32), bool))
+        told(evidence, drawn[..., 1:] + rollout, drawn[..., 0] + rollout, np.ones((1, 32), bool))
         largest = np.maximum(largest, abs(evidence.significance))
     assert (largest > 3.5).mean() <= 0.02
     assert 0.6 < evidence.significance.std() < 1.2

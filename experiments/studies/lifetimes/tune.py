@@ -16,7 +16,9 @@ import numpy as np
 import optuna
 
 import lirpg
-from lirpg.training.launch import isolated, learner_for
+from lirpg.engine import new_lives
+from lirpg.training.launch import isolated
+from lirpg.training.preparing import state_for
 
 TUNED = Path(__file__).with_name("tuned.json")
 BASELINES = ("extrinsic", "constant", "count", "redistribution")
@@ -61,7 +63,7 @@ def suggest(trial, baseline):
 def score(task, keys, seed, lives):
     config = lirpg.load_config(f"lifetime/{task}", keys | {"seed": seed})
     with isolated(config):
-        found = np.mean([life.returns for life in learner_for(config).score(lives)])
+        found = np.mean([life.returns for life in new_lives.score(state_for(config), lives)])
     return float(found)
 
 
