@@ -6,10 +6,10 @@ import torch
 import lirpg
 from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64
-from lirpg.compilation import Program, compile_all
+from lirpg.compilation import CannotCompile
 from tests import tools
 from tests.lifetimes import families
-from tests.tools import DDPG, LIRPG, assert_same_run, metrics, weights
+from tests.tools import DDPG, LIRPG, assert_same_run, metrics, program_of, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -105,19 +105,18 @@ def test_a_replay_leaves_earlier_results_alone():
     def shifted(x):
         return x + x.new_tensor([1.0, 2.0]), x[1:]
 
-    program, x = Program(shifted), torch.zeros(2, device="cuda")
-    program.trace((x,))
-    program.compile()
+    x = torch.zeros(2, device="cuda")
+    program, *_ = program_of(shifted, x, compiled=True)
     results = [program(x + shift) for shift in (0, 10)]
     assert [torch.cat(both).tolist() for both in results] == [[1, 2, 0], [11, 12, 10]]
 
 
-def test_what_cannot_be_captured_runs_eagerly_and_says_why(capsys):
+def test_what_cannot_be_captured_is_named_and_leaves_the_gpu_usable():
     def waits(x):
         return (torch.linalg.inv(x),)
 
-    program, x = Program(waits), 2 * torch.eye(2, device="cuda")
-    assert not compile_all([(program, (x,))], insist=True)
-    assert "synchroniz" in capsys.readouterr().err
+    x = 2 * torch.eye(2, device="cuda")
+    with pytest.raises(CannotCompile, match="synchroniz"):
+        program_of(waits, x, compiled=True)
     assert torch.cuda.current_stream() == torch.cuda.default_stream()
-    assert program(x)[0].tolist() == [[0.5, 0], [0, 0.5]]
+    assert waits(x)[0].tolist() == [[0.5, 0], [0, 0.5]]

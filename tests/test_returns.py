@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lirpg import seeding
-from lirpg.returns import discounted_sum, gae, standardize
+from lirpg.returns import discounted_sum, gae, running_sums, standardize
 
 
 @given(st.integers(1, 70), st.integers(1, 3), st.integers(0, 999))
@@ -20,6 +20,18 @@ def test_gae_equals_a_plain_loop(steps, envs, seed):
         expected[t] = following = delta + 0.9 * 0.8 * ~done[t] * following
     arrays = reward, value, next_value, 0.9 * ~terminated, 0.72 * ~done
     np.testing.assert_allclose(gae(*map(torch.tensor, arrays)), expected, atol=1e-12)
+
+
+@given(st.integers(1, 40), st.sampled_from([1, 3, 200]), st.integers(0, 999))
+def test_running_sums_equal_a_plain_loop_however_wide(steps, envs, seed):
+    rng = np.random.default_rng(seed)
+    values, decay = rng.normal(size=(2, steps, envs)), rng.choice([0, 0.9], (2, steps, envs))
+    carried = rng.normal(size=(2, envs))
+    expected, before = np.zeros_like(values), carried
+    for t in range(steps):
+        expected[:, t] = values[:, t] + before
+        before = decay[:, t] * expected[:, t]
+    np.testing.assert_allclose(running_sums(values, decay, carried), expected, atol=1e-12)
 
 
 def test_a_column_never_broadcasts_against_a_row():

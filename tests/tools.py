@@ -8,10 +8,14 @@ import numpy as np
 import torch
 
 import lirpg
-from lirpg.engine.building import open_envs
+from lirpg.compilation import Program
+from lirpg.compilation.cache import digest
+from lirpg.engine.building import open_envs, rehearse
 from lirpg.engine.iteration import iteration
+from lirpg.members import Members
 from lirpg.runs import checkpoint
 from lirpg.training.preparing import state_for
+from lirpg.trees import mapped
 
 TINY = {
     "total_steps": 160,
@@ -56,6 +60,25 @@ def trained(config, updates, steps=None):
         for _ in range(updates):
             iteration(state)
         return state, collector.collect(state.learner, steps or state.learner.rollout_steps).rollout
+
+
+def only(tree):
+    """The row of a run's one member."""
+    return mapped(lambda x: x[0], tree)
+
+
+def program_of(function, *arguments, compiled=None):
+    """A program of one member, with its traced graph and inputs."""
+    program = Program(Members([tiny(device=arguments[0].device.type)]), [function])
+    trace = program.trace(mapped(lambda x: x[None], arguments), 0)
+    if compiled is not None:
+        program.prepare([trace], compiled)
+    return (lambda *own: only(program(*mapped(lambda x: x[None], own)))), *trace
+
+
+def digests(config):
+    """Of the graph of each program that training calls."""
+    return {p.name: digest(*p.trace(args, 0)) for p, args in rehearse(state_for(config))}
 
 
 def metrics(path):

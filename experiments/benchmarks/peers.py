@@ -38,7 +38,7 @@ SPENT: dict[str, float] = Counter()
 Mark = Callable[[int], None]
 
 
-def _count(owner: type, method: str, name: str) -> None:
+def _count(owner: Any, method: str, name: str) -> None:
     function = getattr(owner, method)
 
     def timed(*args: Any) -> Any:
@@ -52,16 +52,16 @@ def _count(owner: type, method: str, name: str) -> None:
 
 def ours(preset: str, overrides: dict[str, Any], algo: str, env: str, mark: Mark) -> None:
     import lirpg
+    from lirpg.engine import iteration
     from lirpg.envs.native import Native
     from lirpg.envs.vector import InProcess
     from lirpg.learners.base import Learner
     from lirpg.learners.off_policy import OffPolicy
-    from lirpg.trainers.base import Trainer
 
     _count(InProcess, "step", "environment %")
     _count(Native, "step", "environment %")
     _count(OffPolicy if algo in REPLAY_SIZES else Learner, "explore", "acting %")
-    _count(Trainer, "learn", "update %")
+    _count(iteration, "learn", "update %")
     first, timed = STRETCHES[algo]
     settings = {"total_steps": first + timed, "log_every": first, "eval_every": 0, "compile": True}
     settings |= {"env.id": env, **({f"{algo}.warmup_steps": 100} if algo in REPLAY_SIZES else {})}

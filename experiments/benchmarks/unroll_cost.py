@@ -10,18 +10,19 @@ import torch
 from torch import Tensor
 
 import lirpg
-from lirpg.envs.collector import Collector
-from lirpg.training.launch import learner_for
+from lirpg.engine.building import examples, open_envs
+from lirpg.training.preparing import state_for
 
 
 def cost(preset: str, settings: dict[str, int]) -> str:
     config = lirpg.load_config(preset, {"intrinsic.kind": "lirpg", **settings})
-    learner = learner_for(config)
-    with closing(Collector(config, learner.spaces)) as collector:
-        collector.start()
-        rollout = collector.collect(learner.explore, learner.rollout_steps).rollout
-    examples = learner.examples(rollout)
-    program, arguments = next(e for e in examples if e[0].name.startswith("meta"))
+    state = state_for(config)
+    with closing(open_envs(state)) as collector:
+        state.start(0)
+        rollout = collector.collect(state.learner, state.learner.rollout_steps).rollout
+    state.meta.probed = []  # so that each meta-step is a call of its own
+    found = examples(state, rollout)
+    program, arguments = next(e for e in found if e[0].name.startswith("meta"))
     saved: dict[int, Tensor] = {}
 
     def keep(tensor: Tensor) -> Tensor:

@@ -141,22 +141,23 @@ def ours(data: Any, steps: int) -> dict[str, np.ndarray]:
     import torch
 
     import lirpg
+    from lirpg.engine.iteration import learn
     from lirpg.envs.rollout import Rollout
-    from lirpg.meta.functional import unflatten
-    from lirpg.training.launch import learner_for
+    from lirpg.meta.functional import trainable
+    from lirpg.training.preparing import state_for
 
     settings = {"env.id": "Hopper-v5", "env.normalize_obs": False, "compile": False}
     settings["intrinsic.extrinsic_weight"] = EXTRINSIC_WEIGHT
-    trainer = learner_for(lirpg.load_config("paper/mujoco", settings))
-    models = trainer.models["agent"], trainer.models["eta"]
-    for model in models:
-        first = [data[name][0].ravel() for name in unflatten(model.module, model.state.params)]
-        model.state = model.state._replace(params=torch.tensor(np.concatenate(first)))
-    trainer.learner.minibatches = lambda: data["minibatches"][:steps]
+    state = state_for(lirpg.load_config("paper/mujoco", settings))
+    for model in state.models.values():
+        first = [data[name][0].ravel() for name in trainable(model.synced(0))]
+        model.state = model.state._replace(params=torch.tensor(np.concatenate(first))[None])
+    state.learner.minibatches = lambda: data["minibatches"][None, :steps]
     obs, done = data["obs"], data["done"]
-    trainer.learn(Rollout(obs[:-1], data["action"], obs[1:], data["reward"], done, done, done))
-    found = (unflatten(model.module, model.state.params.detach()) for model in models)
-    return {name: value.numpy() for named in found for name, value in named.items()}
+    arrays = obs[:-1], data["action"], obs[1:], data["reward"], done, done, done
+    learn(state, Rollout(*(array[None] for array in arrays), np.ones(1)))
+    found = (trainable(model.synced(0)) for model in state.models.values())
+    return {name: value.detach().numpy() for named in found for name, value in named.items()}
 
 
 def difference(data: Any, result: dict[str, np.ndarray], network: str, steps: int) -> float:

@@ -4,11 +4,11 @@ import torch
 
 import lirpg
 from lirpg.checks.check import check
-from lirpg.compilation import CannotCompile, Program, cache
+from lirpg.compilation import CannotCompile, cache
 from lirpg.compilation.cache import digest
-from lirpg.trainers.building import worth_compiling
-from lirpg.training.launch import prepare
-from tests.tools import DDPG, LIRPG, assert_same_run, tiny
+from lirpg.training.compiling import worth_compiling
+from lirpg.training.preparing import prepare
+from tests.tools import DDPG, LIRPG, assert_same_run, digests, program_of, tiny
 
 OWN = LIRPG | {"intrinsic.network": "tests.toys:Reward", "compile": True}
 
@@ -26,13 +26,13 @@ def test_a_compiled_run_matches_eager_uses_the_cache_and_resumes_exactly(tmp_pat
 
 
 def test_compiled_acting_matches_eager_and_keeps_earlier_actions():
-    learner, ((policy, arguments), *_) = prepare(tiny({"env.id": "Pendulum-v1", "env.num_envs": 1}))
+    state, rehearsed = prepare([tiny({"env.id": "Pendulum-v1", "env.num_envs": 1})], {0: None})
+    learner, policy, (_, arguments) = state.learner, state.learner.policy, rehearsed.examples[0]
     batches = [np.float32(np.random.default_rng(n).normal(size=(n, 3))) for n in (1, 3)]
     batches.append(-batches[0])
     expected = [learner.act(obs, np.random.default_rng(0)) for obs in batches]
-    policy.trace(arguments)
-    policy.compile()
-    assert policy.on_arrays(arguments[0], batches[0], np.zeros((1, 1))) is not None
+    policy.prepare([policy.trace(arguments, 0)], compiled=True)
+    assert policy.on_arrays(arguments[0], batches[0][None], np.zeros((1, 1, 1))) is not None
     actions = [learner.act(obs, np.random.default_rng(0)) for obs in batches]
     np.testing.assert_allclose(np.concatenate(actions), np.concatenate(expected), atol=1e-6)
 
@@ -49,12 +49,8 @@ def test_compiled_acting_matches_eager_and_keeps_earlier_actions():
 def test_every_update_traces_to_a_graph_that_reads_no_value(settings):
     """A graph traced on fake tensors cannot wait for a device, or hold a rate as a constant."""
     rates = {"ppo.lr": 0.1, "ddpg.actor_lr": 0.1, "ddpg.tau": 0.5, "meta.lr": 0.1, "gamma": 0.5}
-    digests = []
-    for changes in ({}, rates | {"seed": 1, "intrinsic.weight": 3, "a2c.entropy_coef": 0.3}):
-        for program, arguments in prepare(tiny(settings, changes))[1]:
-            program.trace(arguments)
-            digests.append(digest(*program.traced))
-    assert digests[: len(digests) // 2] == digests[len(digests) // 2 :]
+    changes = rates | {"seed": 1, "intrinsic.weight": 3, "a2c.entropy_coef": 0.3}
+    assert digests(tiny(settings)) == digests(tiny(settings, changes))
 
 
 def test_a_constant_in_the_graph_changes_the_cache_key():
@@ -62,9 +58,7 @@ def test_a_constant_in_the_graph_changes_the_cache_key():
         def scale(x):
             return (x * constant,)
 
-        program = Program(scale)
-        program.trace((torch.ones(2),))
-        return digest(*program.traced)
+        return digest(*program_of(scale, torch.ones(2))[1:])
 
     assert key(torch.ones(2)) == key(torch.ones(2)) != key(torch.zeros(2))
 
@@ -75,10 +69,10 @@ def test_random_numbers_are_not_compiled(noise):
         return (x + noise(x),)
 
     with pytest.raises(CannotCompile, match="random"):
-        Program(noisy).trace((torch.ones(2),))
+        program_of(noisy, torch.ones(2))
 
 
-def test_a_network_that_cannot_betraced_runs_eagerly_and_says_why(tmp_path, capsys):
+def test_a_network_that_cannot_be_traced_runs_eagerly_and_says_why(tmp_path, capsys):
     settings = OWN | {"intrinsic.network": "tests.toys:BranchingReward"}
     run = lirpg.train(tiny(settings, run_dir=tmp_path, total_steps=16))
     assert (run.summary["status"], run.summary["compiled"]) == ("finished", False)
@@ -92,7 +86,7 @@ def test_with_no_compiler_auto_falls_back_and_true_refuses(tmp_path, monkeypatch
     monkeypatch.setenv("LIRPG_CACHE_DIR", str(tmp_path / "cache"))
     with pytest.raises(lirpg.UsageError, match="compile=true, but there is no C"):
         lirpg.train(tiny(compile=True, run_dir=tmp_path / "a"))
-    monkeypatch.setattr("lirpg.trainers.building._REPAYING_UPDATES", 1)
+    monkeypatch.setattr("lirpg.training.compiling._REPAYING_UPDATES", 1)
     assert not lirpg.train(tiny(compile="auto", run_dir=tmp_path / "a")).summary["compiled"]
     assert capsys.readouterr().err.count("no C++ compiler") == 1
 

@@ -3,7 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lirpg.compilation import Program, kernels
+from lirpg.compilation import kernels
+from tests.tools import program_of
 
 
 def test_tanh_is_right_to_a_few_roundings_everywhere():
@@ -38,7 +39,5 @@ def test_a_compiled_view_of_a_narrow_product_is_the_eager_one(use):
         return out + out.new_tensor([1.0, 2.0]), flat + 1
 
     arguments = torch.randn(256, 32), torch.randn(2, 32), torch.randn(2)
-    program = Program(head)
-    program.trace(arguments)
-    program.compile()
+    program, *_ = program_of(head, *arguments, compiled=True)
     torch.testing.assert_close(program(*arguments), head(*arguments))

@@ -1,16 +1,14 @@
 import torch
 
-from lirpg.compilation import Program
 from lirpg.meta import Adam, State
+from tests.tools import program_of
 
 
 def traced(function, *shapes):
     torch.manual_seed(0)
     inputs = [torch.randn(shape, dtype=torch.float64) for shape in shapes]
-    program = Program(function)
-    program.trace(tuple(inputs))
-    graph = program.traced[0]
-    torch.testing.assert_close(graph(*inputs), list(function(*inputs)))
+    program, graph, _ = program_of(function, *inputs, compiled=False)
+    torch.testing.assert_close(program(*inputs), function(*inputs))
     return graph.code
 
 
@@ -52,7 +50,5 @@ def test_a_compiled_scalar_that_is_a_view_keeps_its_place():
         return a[1] * x, b[2] * x.sin(), c[1] * x.cos()
 
     arguments = torch.tensor([-2.0, 0.0, 2.0]), torch.linspace(0, 1, 1000)
-    program = Program(mix)
-    program.trace(arguments)
-    program.compile()
+    program, *_ = program_of(mix, *arguments, compiled=True)
     torch.testing.assert_close(program(*arguments), mix(*arguments))

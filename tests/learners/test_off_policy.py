@@ -46,7 +46,7 @@ def no_curve(monkeypatch):
 @pytest.mark.parametrize("algo", ALGOS)
 def test_a_fraction_of_a_transition_earns_an_update(algo, every, updates):
     config = aim(algo, {f"{'sac' if algo == 'sac' else 'ddpg'}.update_every": every})
-    learner, _ = trained(config, 16)  # 32 transitions, of which 20 are the warm-up
+    learner = trained(config, 16)[0].learner  # 32 transitions, of which 20 are the warm-up
     assert learner.critic.state.moments[0].item() == updates
 
 
@@ -73,13 +73,13 @@ def test_the_size_of_the_observations_does_not_change_what_is_learned(algo, tmp_
 @pytest.mark.parametrize(("bound", "normalized"), [(1, False), (1000, True), (3e38, False)])
 def test_observations_that_may_grow_large_are_normalised(bound, normalized):
     config = aim("ddpg", {"env.kwargs": {"bound": bound, "shift": 0}})
-    assert trained(config, 10)[0].normalizer.enabled == normalized
+    assert trained(config, 10)[0].learner.normalizer.enabled == normalized
 
 
 @pytest.mark.parametrize("scale", [100, 0.01])
 def test_observations_around_zero_are_normalised_for_their_size(scale):
     config = aim("ddpg", {"env.kwargs": {"scale": scale, "shift": 0}})
-    assert trained(config, 10)[0].normalizer.enabled
+    assert trained(config, 10)[0].learner.normalizer.enabled
 
 
 @pytest.mark.parametrize("stop", [10, 30])

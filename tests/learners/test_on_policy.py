@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import distributions
 
+from lirpg.engine.iteration import learn
 from lirpg.networks.distributions import Categorical, Gaussian
 from tests.tools import LIRPG, tiny, trained
 
@@ -27,17 +28,20 @@ def test_a_time_limit_is_not_a_death_for_either_critic(truncate, bootstrap, expe
     env |= {"normalize_obs": False, "normalize_reward": False, "bootstrap_time_limit": bootstrap}
     settings = {f"env.{key}": value for key, value in env.items()}
     settings |= {"gamma": 0.5, "ppo.gae_lambda": 1, "network.critic": TenAtTheEnd}
-    learner, rollout = trained(tiny(LIRPG, settings), 0)
-    own = learner.samples(rollout, torch.tensor(rollout.reward))
-    for seen in (own, learner.prepare(rollout).extrinsic):
-        np.testing.assert_allclose((seen.value + seen.advantage)[:6], expected * 2, rtol=1e-6)
+    state, rollout = trained(tiny(LIRPG, settings), 0)
+    own, data = (
+        state.learner.samples(rollout, torch.tensor(rollout.reward)),
+        state.meta.data(rollout),
+    )
+    for returns in (own.value + own.advantage, data.judged + data.samples.advantage):
+        np.testing.assert_allclose(returns[0, :6], expected * 2, rtol=1e-6)
 
 
 def test_a_rollout_one_longer_than_its_minibatch_trains():
     settings = {"env.num_envs": 1, "ppo.rollout_steps": 65, "ppo.minibatch_size": 64}
-    learner, _ = trained(tiny(LIRPG, settings), 2)
-    assert learner.agent.state.moments[0] == 4
-    assert learner.agent.state.params.isfinite().all()
+    learner = trained(tiny(LIRPG, settings), 2)[0].learner
+    assert learner.actor.state.moments[0] == 4
+    assert learner.actor.state.params.isfinite().all()
 
 
 class Watched(torch.nn.Linear):
@@ -53,16 +57,16 @@ class Watched(torch.nn.Linear):
 
 @pytest.mark.parametrize("reward", [{}, LIRPG])
 def test_an_update_sees_each_observation_as_the_policy_did_when_it_acted(reward):
-    learner, rollout = trained(tiny(reward, {"algo": "a2c", "network.policy": Watched}), 1)
+    state, rollout = trained(tiny(reward, {"algo": "a2c", "network.policy": Watched}), 1)
     acted, Watched.seen[:] = torch.cat(Watched.seen[-8:]), []
-    learner.learn(rollout)
+    learn(state, rollout)
     assert Watched.seen and all(torch.equal(obs[:16], acted) for obs in Watched.seen)
-    assert not np.allclose(learner.normalizer(rollout.obs).reshape(16, 4), acted, atol=1e-3)
+    assert not np.allclose(state.learner.normalizer(rollout.obs).reshape(16, 4), acted, atol=1e-3)
 
 
 def test_a_linear_rate_decays_with_the_steps():
-    learner, _ = trained(tiny({"ppo.lr_schedule": "linear", "ppo.lr": 0.01}), 4)
-    assert learner.lr == pytest.approx(0.01 * (1 - 64 / 160))
+    state, _ = trained(tiny({"ppo.lr_schedule": "linear", "ppo.lr": 0.01}), 4)
+    assert state.learner.lr.item() == pytest.approx(0.01 * (1 - 64 / 160))
 
 
 def test_the_distributions_agree_with_torch():
@@ -81,17 +85,17 @@ def test_the_distributions_agree_with_torch():
 
 @pytest.mark.parametrize(("settings", "std"), [({}, 1.0), ({"network.initial_std": 0.3}, 0.3)])
 def test_a_new_policy_explores_with_the_initial_std(settings, std):
-    learner, rollout = trained(tiny({"env.id": "Pendulum-v1"}, settings), 0)
-    actions = learner.explore(rollout.obs[3, :1].repeat(20_000, 0))
+    state, rollout = trained(tiny({"env.id": "Pendulum-v1"}, settings), 0)
+    actions = state.learner.explore(rollout.obs[:, 3, :1].repeat(20_000, 1))
     assert actions.std() == pytest.approx(std, rel=0.02)
 
 
 def test_discrete_actions_are_drawn_with_their_probabilities():
-    learner, rollout = trained(tiny(), 0)
-    learner.agent.state = learner.agent.state._replace(params=learner.agent.state.params * 100)
-    obs = rollout.obs[3, :1]
+    state, rollout = trained(tiny(), 0)
+    actor, obs = state.learner.actor, rollout.obs[:, 3, :1]
+    actor.state = actor.state._replace(params=actor.state.params * 100)
     with torch.no_grad():
-        policy, _ = learner.agent(learner.agent.state.params, torch.tensor(obs))
-    share = learner.explore(obs.repeat(20_000, 0)).mean()
+        policy, _ = actor.synced(0)(torch.tensor(obs[0]))
+    share = state.learner.explore(obs.repeat(20_000, 1)).mean()
     assert abs(share - 0.5) > 0.05
     assert share == pytest.approx(policy.logits.softmax(-1)[0, 1].item(), abs=0.015)

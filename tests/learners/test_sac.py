@@ -9,10 +9,9 @@ from torch.distributions import Independent, Normal, TanhTransform, TransformedD
 import lirpg
 from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64
-from lirpg.compilation.cache import digest
-from lirpg.trainers.building import rehearse
-from lirpg.training.launch import learner_for
-from tests.tools import DDPG, LIRPG, assert_same_run, metrics, tiny, trained
+from lirpg.engine.iteration import learn
+from lirpg.training.preparing import state_for
+from tests.tools import DDPG, LIRPG, assert_same_run, digests, metrics, only, tiny, trained
 
 SAC = DDPG | {"algo": "sac", "sac.hidden": [8, 8], "sac.batch_size": 8}
 SAC |= {"sac.warmup_steps": 20, "sac.buffer_size": 100}
@@ -29,7 +28,7 @@ def sample(actor, obs, noise):
 
 
 def test_the_density_is_that_of_torch_even_where_the_tanh_saturates():
-    actor = learner_for(tiny(SAC, HOPPER)).actor.module
+    actor = state_for(tiny(SAC, HOPPER)).learner.actor.synced(0)
     torch.manual_seed(0)
     obs, noise = 50 * torch.randn(64, 11), 4 * torch.randn(64, 3)
     action, log_prob, _ = actor(obs, noise)
@@ -42,9 +41,10 @@ def test_updates_equal_a_plain_loop_with_three_optimisers(entropy):
     rates = {"sac.actor_lr": 0.01, "sac.critic_lr": 0.02, "sac.tau": 0.3, "gamma": 0.9}
     own = {"sac.initial_temperature": 0.5, "sac.target_entropy": entropy, "sac.warmup_steps": 99}
     with float64():
-        learner, rollout = trained(tiny(SAC, HOPPER, rates, own, {"env.kwargs": {}}), 45)
+        whole, rollout = trained(tiny(SAC, HOPPER, rates, own, {"env.kwargs": {}}), 45)
+        learner = whole.learner
         actor, critic, slow = (
-            copy.deepcopy(model.synced()) for model in (learner.actor, *[learner.critic] * 2)
+            copy.deepcopy(model.synced(0)) for model in (learner.actor, *[learner.critic] * 2)
         )
         log_alpha = torch.tensor(0.5).log().requires_grad_()
         groups = (critic.parameters(), 0.02), (actor.net.parameters(), 0.01), ([log_alpha], 0.01)
@@ -60,14 +60,14 @@ def test_updates_equal_a_plain_loop_with_three_optimisers(entropy):
         state, ended = learner.state, False
         for step in range(1, 13):
             (draw,) = learner.draw(rollout)
-            state, _ = learner.step(state, learner.batch(draw), learner.reward(draw.rollout))
-            obs, action, then, reward = (torch.tensor(x[0]) for x in draw.rollout[:4])
-            noise, alpha = torch.tensor(draw.noise), log_alpha.detach().exp()
+            state, _ = learner.step(state, learner.batch(draw, whole.reward(draw.rollout)))
+            obs, action, then, reward = (torch.tensor(x[0, 0]) for x in draw.rollout[:4])
+            noise, alpha = torch.tensor(draw.noise[0]), log_alpha.detach().exp()
             ended |= draw.rollout.terminated.any()
             with torch.no_grad():
                 following, log_prob = sample(actor, then, noise[:, 0])
                 value = torch.min(*slow(then, following)) - alpha * log_prob
-                target = reward + 0.9 * torch.tensor(~draw.rollout.terminated[0]) * value
+                target = reward + 0.9 * torch.tensor(~draw.rollout.terminated[0, 0]) * value
             descend(for_critic, sum(((q - target) ** 2).mean() for q in critic(obs, action)), step)
             chosen, log_prob = sample(actor, obs, noise[:, 1])
             descend(for_actor, (alpha * log_prob - torch.min(*critic(obs, chosen))).mean(), step)
@@ -75,7 +75,7 @@ def test_updates_equal_a_plain_loop_with_three_optimisers(entropy):
             for old, new in zip(slow.parameters(), critic.parameters(), strict=True):
                 old.data.lerp_(new.data, 0.3)
     assert ended
-    ours = state.actor.params, state.critic.params, state.target_critic
+    ours = only((state.actor.params, state.critic.params, state.target_critic))
     plain = [log_alpha, *actor.net.parameters()], critic.parameters(), slow.parameters()
     for found, expected in zip(ours, plain, strict=True):
         torch.testing.assert_close(found, nn.utils.parameters_to_vector(expected))
@@ -84,8 +84,7 @@ def test_updates_equal_a_plain_loop_with_three_optimisers(entropy):
 def test_the_extrinsic_critic_is_paid_no_entropy():
     def losses(temperature):
         keys = {"sac.initial_temperature": temperature, "sac.warmup_steps": 0}
-        learner, rollout = trained(tiny(SAC, LIRPG, keys, {"env.num_envs": 1}), 0)
-        logged = learner.learn(rollout)
+        logged = learn(*trained(tiny(SAC, LIRPG, keys, {"env.num_envs": 1}), 0))
         return logged["loss/critic"], logged["loss/extrinsic_value"]
 
     (cold, cold_extrinsic), (hot, hot_extrinsic) = losses(0.1), losses(10)
@@ -93,9 +92,9 @@ def test_the_extrinsic_critic_is_paid_no_entropy():
 
 
 def test_it_explores_with_noise_and_is_evaluated_without():
-    learner, rollout = trained(tiny(SAC), 0)
-    obs = rollout.obs[0, :1].repeat(4000, 0)
-    mean, log_std = learner.actor.module.net(torch.tensor(obs[0])[None])[0].tolist()
+    state, rollout = trained(tiny(SAC), 0)
+    learner, obs = state.learner, rollout.obs[0, 0, :1].repeat(4000, 0)
+    mean, log_std = learner.actor.synced(0).net(torch.tensor(obs[0])[None])[0].tolist()
     np.testing.assert_allclose(learner.act(obs, None), np.tanh(mean), atol=1e-6)
     raw = np.arctanh(learner.act(obs, np.random.default_rng(0)))
     np.testing.assert_allclose([raw.mean(), raw.std()], [mean, np.exp(log_std)], atol=0.05)
@@ -124,14 +123,14 @@ def test_the_meta_gradient_passes_the_check(settings):
     "settings", [{"intrinsic.kind": "redistribute"}, LIRPG | {"meta.redistribute": True}]
 )
 def test_a_redistributed_reward_is_scored_when_it_is_sampled(settings):
-    learner, rollout = trained(tiny(SAC, settings, {"env.reward_delay": 3}), 20)
+    state, rollout = trained(tiny(SAC, settings, {"env.reward_delay": 3}), 20)
     name = "extrinsic" if "meta.redistribute" in settings else "intrinsic"
-    last = learner.reward.components[name].term.network.head[-1]
+    last = state.reward.components[name].term.network.head[-1]
     for value in (2.0, -5.0):
         last.weight.data.zero_()
         last.bias.data.fill_(value)
-        learner.reward.components[name].term.unit.fill_(1)
-        scored = learner.reward.inputs(learner.draw(rollout)[0].rollout).values[name]
+        state.reward.components[name].term.unit.fill_(1)
+        scored = state.reward.inputs(state.learner.draw(rollout)[0].rollout).values[name]
         assert scored.unique().tolist() == [value]
 
 
@@ -151,13 +150,8 @@ def test_it_resumes_exactly(settings, tmp_path):
 
 @pytest.mark.parametrize("settings", [{}, LIRPG], ids=["plain", "lirpg"])
 def test_it_traces_to_a_graph_that_holds_no_rate(settings):
-    def digests(changes):
-        for program, arguments in rehearse(learner_for(tiny(SAC, settings, changes))):
-            program.trace(arguments)
-            yield digest(*program.traced)
-
     rates = {"sac.tau": 0.5, "sac.target_entropy": 1, "sac.initial_temperature": 3, "seed": 1}
-    assert list(digests({})) == list(digests(rates))
+    assert digests(tiny(SAC, settings)) == digests(tiny(SAC, settings, rates))
 
 
 @pytest.mark.parametrize("settings", [{}, LIRPG], ids=["plain", "lirpg"])
@@ -174,7 +168,7 @@ def test_seeds_trained_together_learn_as_they_do_alone(settings, tmp_path, capsy
 
 def test_discrete_actions_are_refused():
     with pytest.raises(lirpg.UsageError, match=r"algo=sac .* needs continuous"):
-        learner_for(tiny(SAC, {"env.id": "CartPole-v1"}))
+        state_for(tiny(SAC, {"env.id": "CartPole-v1"}))
 
 
 @pytest.mark.parametrize("settings", [{}, LIRPG], ids=["plain", "lirpg"])
@@ -185,12 +179,9 @@ def test_update_every_thins_the_updates_and_a_rehearsal_still_reaches_one(algo, 
         return tiny(SAC if algo == "sac" else DDPG, settings, {"algo": algo, key: every})
 
     def critic_steps(every):
-        learner, rollout = trained(config(every), 0)
-        learner.hurry()
-        return sum(learner.remember(rollout) for _ in range(60)) * learner.rule.delay
-
-    def programs(every):
-        return {program.name for program, _ in rehearse(learner_for(config(every)))}
+        state, rollout = trained(config(every), 0)
+        (learner := state.learner).hurry()
+        return sum(learner.remember(rollout) for _ in range(60)) * learner.delay
 
     assert critic_steps(1) == 5 * critic_steps(5) == 60 * config(1).env.num_envs
-    assert programs(5) == programs(1)
+    assert digests(config(5)) == digests(config(1))

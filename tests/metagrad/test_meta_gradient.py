@@ -6,22 +6,21 @@ import pytest
 import torch
 from torch.distributions import Normal
 
-from lirpg.checks.finite_differences import float64, meta_gradient_error
-from lirpg.learners.policy_gradient import Batch, OuterBatch
+from lirpg.checks.finite_differences import float64, meta_gradient_error, undone
+from lirpg.compilation import Program
+from lirpg.engine.iteration import learn
 from lirpg.meta.functional import flatten
-from lirpg.metagrad.method import meta_gradient
-from tests.tools import DDPG, LIRPG, tiny, trained
+from lirpg.metagrad.on_policy import Numbers
+from tests.tools import DDPG, LIRPG, only, tiny, trained
 
 PENDULUM = {"env.id": "Pendulum-v1", "env.kwargs": {"max_episode_steps": 5}}
 
 
-ZERO = torch.zeros(())  # as meta.value_coef, which leaves the meta-gradient alone
-
-
-def meta_update(learner, state, data, rows):
-    lr = learner.lr.repeat(rows.shape[1])
-    eta = learner.eta.state.params
-    return learner.split.meta_update(eta, state, data, rows, None, lr, learner.coef, ZERO)
+def meta_update(state, theta, data, rows):
+    """With no loss for V_ex, which leaves the meta-gradient alone."""
+    learner, eta = state.learner, state.meta.eta.state.params
+    numbers = Numbers(learner.lr.repeat(1, rows.shape[-2]), learner.coef, torch.zeros(1))
+    return state.meta.meta_update(eta, theta, (data,), rows[None], None, numbers)
 
 
 def error(*layers, updates=1):
@@ -73,14 +72,15 @@ def test_the_step_equals_the_paper_written_with_innerloop_ctx():
     settings = {"ppo.max_grad_norm": None, "meta.detach_second_moment": False, "ppo.lr": 1e-2}
     settings |= {"ppo.clip_value": False, "env.num_envs": 1, "env.normalize_obs": False}
     with float64():
-        learner, rollout = trained(tiny(LIRPG, PENDULUM, settings), 0)
-        rows, data = torch.tensor([6, 1, 3, 4]), learner.prepare(rollout)
-        updated, gradient, _ = meta_update(learner, learner.agent.state, data, rows[None, None])
+        state, rollout = trained(tiny(LIRPG, PENDULUM, settings), 0)
+        rows, data = torch.tensor([6, 1, 3, 4]), state.meta.data(rollout)
+        updated, gradient, _ = only(meta_update(state, state.learner.actor.state, data, rows[None]))
 
-        agent, reward = learner.agent.module, learner.intrinsic.term.network
-        extrinsic_critic = learner.eta.module.extrinsic_critic
+        agent, reward = state.learner.actor.synced(0), state.reward.components["intrinsic"]
+        extrinsic_critic, reward = state.meta.eta.synced(0).extrinsic_critic, reward.term.network
+        rollout = rollout.of(0)
         obs, action, after = (torch.tensor(x[:, 0]).double() for x in rollout[:3])
-        paid = torch.tensor(rollout.normalized(rollout.reward.astype(float))[:, 0])
+        paid = torch.tensor(rollout.reward[:, 0] * np.float64(rollout.scale)).clamp(-10, 10)
 
         def advantages(reward, critic):
             result = [0]
@@ -114,21 +114,18 @@ def test_the_step_equals_the_paper_written_with_innerloop_ctx():
 
 @pytest.mark.parametrize("unroll", [1, 3])
 @pytest.mark.parametrize("settings", [PENDULUM, {"env.id": "tests.pinned.cases:Pixels-v0"}])
-def test_the_split_equals_the_plain_form(settings, unroll):
+def test_the_fast_schedule_sums_the_meta_gradients_of_plain_steps(settings, unroll):
     with float64():
-        learner, rollout = trained(tiny(LIRPG, settings), 2)
-        data, eta, state = learner.prepare(rollout), learner.eta, learner.agent.state
-        rows = torch.tensor(learner.minibatches()[:unroll])
-        fast, fast_gradient, _ = meta_update(learner, state, data, rows[None])
-
-        steps, decay, coef = data.inputs, data.decay[0], learner.coef
-        batches = [Batch(steps, data.samples, decay, chosen, learner.lr, coef) for chosen in rows]
-        outer = OuterBatch(data.extrinsic(rows.flatten()), coef)
-        plain, gradient, _ = meta_gradient(
-            learner.rule, lambda *x: eta(*x).rewards[0], eta.state.params, state, batches, outer
-        )
-    torch.testing.assert_close(fast, plain, rtol=1e-12, atol=1e-14)
-    assert gradient.norm() > 0
+        state, rollout = trained(tiny(LIRPG, settings, {"meta.reward_every": 3}), 2)
+        theta, data, meta = state.learner.actor.state, state.meta.data(rollout), state.meta
+        rows = torch.tensor(np.random.default_rng(0).integers(16, size=(3, unroll, 4)))
+        fast, fast_gradient, _ = meta_update(state, theta, data, rows)
+        meta.meta_update, gradient = Program(meta.members, [meta.own[0].meta_update]), 0
+        for one in rows:
+            theta, part, _ = meta_update(state, theta, data, one)
+            assert part.norm() > 0
+            gradient = gradient + part
+    torch.testing.assert_close(fast, theta, rtol=1e-12, atol=1e-14)
     assert (fast_gradient - gradient).norm() < 1e-10 * gradient.norm()
 
 
@@ -150,36 +147,24 @@ def test_the_split_equals_the_plain_form(settings, unroll):
 )
 def test_the_step_of_eta_lowers_the_outer_loss_unless_its_sign_is_flipped(settings, sign):
     with float64():
-        learner, rollout = trained(tiny(LIRPG, settings, {"meta.lr": 1e-4}), 25)
-        learner.eta.state = learner.eta.optimizer.init(learner.eta.synced()).detach()  # no momentum
-        objective, before = learner.meta_objective(rollout), learner.eta.state.params
-        apply = learner.eta.optimizer.apply
-        learner.eta.optimizer.apply = lambda grad, *rest: apply(sign * grad, *rest)
-        learner.learn(rollout)
-        change = objective(learner.eta.state.params)[0] - objective(before)[0]
+        state, rollout = trained(tiny(LIRPG, settings, {"meta.lr": 1e-4}), 25)
+        eta, optimizer = state.meta.eta, state.meta.eta.networks[0].optimizer
+        eta.state = eta.state._replace(moments=tuple(0 * x for x in eta.state.moments))
+        with undone(state):
+            objective = state.meta.objective(rollout)
+        before, apply = eta.params(0), optimizer.apply
+        optimizer.apply = lambda grad, *rest: apply(sign * grad, *rest)
+        learn(state, rollout)
+        change = objective(eta.params(0))[0] - objective(before)[0]
     assert sign * change < 0
-
-
-def test_the_fast_schedule_sums_the_meta_gradients_of_its_steps():
-    with float64():
-        learner, rollout = trained(tiny(LIRPG), 1)
-        state, data = learner.agent.state, learner.prepare(rollout)
-        rows = torch.tensor([[[0, 1, 2, 3]], [[3, 9, 4, 15]], [[5, 6, 1, 8]]])
-        together, gradient, _ = meta_update(learner, state, data, rows)
-        for one in rows:
-            state, part, _ = meta_update(learner, state, data, one[None])
-            assert part.norm() > 0
-            gradient = gradient - part
-    assert torch.equal(together.params, state.params)
-    assert gradient.norm() < 1e-12
 
 
 @pytest.mark.parametrize(("algo", "steps"), [("ppo", 8), ("a2c", 1)])
 def test_the_reward_steps_once_in_reward_every(algo, steps):
     settings = {"algo": algo, "a2c.optimizer": "adam", "meta.reward_every": 4}
-    learner, _ = trained(tiny(LIRPG, settings), 8)
-    assert learner.agent.state.moments[0] == 8 * steps
-    assert learner.eta.state.moments[0] == 2 * steps
+    state, _ = trained(tiny(LIRPG, settings), 8)
+    assert state.models["agent"].state.moments[0] == 8 * steps
+    assert state.models["eta"].state.moments[0] == 2 * steps
 
 
 @pytest.mark.parametrize(
@@ -196,20 +181,20 @@ def test_the_reward_steps_once_in_reward_every(algo, steps):
 def test_at_weight_zero_the_learner_is_the_baseline(settings):
     with float64():
         baseline, _ = trained(tiny(settings), 14)
-        learner, _ = trained(tiny(LIRPG, settings, {"intrinsic.weight": 0}), 14)
+        state, _ = trained(tiny(LIRPG, settings, {"intrinsic.weight": 0}), 14)
     for name, model in baseline.models.items():
-        torch.testing.assert_close(learner.models[name].state, model.state, rtol=1e-9, atol=1e-12)
+        torch.testing.assert_close(state.models[name].state, model.state, rtol=1e-9, atol=1e-12)
 
 
 def test_an_a2c_unroll_replays_the_steps_that_were_taken():
     """Its last step is the real one only because the replay repeats the plain steps exactly."""
     with float64():
-        learner, rollout = trained(tiny(LIRPG, algo="a2c", **{"meta.unroll": 3}), 2)
-        prepared, before = learner.prepare(rollout), learner.agent.state
-        learner._plain_steps(prepared, learner.minibatches())
-        expected, learner.agent.state = learner.agent.state, before
-        learner.learn(rollout)
-    torch.testing.assert_close(learner.agent.state, expected, rtol=1e-9, atol=1e-13)
+        state, rollout = trained(tiny(LIRPG, algo="a2c", **{"meta.unroll": 3}), 2)
+        actor, before = state.learner.actor, state.learner.actor.state
+        state.learner.learn(rollout, state.reward)
+        expected, actor.state = actor.state, before
+        learn(state, rollout)
+    torch.testing.assert_close(actor.state, expected, rtol=1e-9, atol=1e-13)
 
 
 @pytest.mark.parametrize(
@@ -222,38 +207,38 @@ def test_an_a2c_unroll_replays_the_steps_that_were_taken():
     ],
 )
 def test_degenerate_data_gives_no_nan(settings):
-    learner, _ = trained(tiny(LIRPG, {"meta.detach_second_moment": False}, settings), 3)
-    assert all(model.state.params.isfinite().all() for model in learner.models.values())
+    state, _ = trained(tiny(LIRPG, {"meta.detach_second_moment": False}, settings), 3)
+    assert all(model.state.params.isfinite().all() for model in state.models.values())
 
 
 def test_the_outer_loss_has_its_own_critic():
-    learner, rollout = trained(tiny(LIRPG), 1)
-    before = learner.prepare(rollout)
-    learner.agent.state = learner.agent.state._replace(params=learner.agent.state.params + 0.1)
-    after = learner.prepare(rollout)
-    assert not torch.equal(before.samples.advantage, after.samples.advantage)
-    assert torch.equal(before.extrinsic.advantage, after.extrinsic.advantage)
-    assert not any(column.requires_grad for column in (*after.samples, *after.extrinsic))
+    state, rollout = trained(tiny(LIRPG), 1)
+    before, actor = state.meta.data(rollout), state.learner.actor
+    actor.state = actor.state._replace(params=actor.state.params + 0.1)
+    after = state.meta.data(rollout)
+    assert not torch.equal(before.values.now, after.values.now)
+    assert torch.equal(before.samples.advantage, after.samples.advantage)
+    assert not any(column.requires_grad for column in (*after.samples, *after.values))
 
 
 def test_the_outer_objective_has_its_own_discount():
     settings = {"env.id": "tests.toys:Counter-v0", "env.num_envs": 1, "env.normalize_reward": False}
     config = tiny(LIRPG, settings, {"meta.gamma": 0.5, "meta.gae_lambda": 1})
-    learner, rollout = trained(config, 0, 8)
-    seen = learner.prepare(rollout).extrinsic
-    np.testing.assert_allclose((seen.value + seen.advantage)[:3], [1.75, 1.5, 1], 1e-6)
+    state, rollout = trained(config, 0, 8)
+    data = state.meta.data(rollout)
+    np.testing.assert_allclose((data.judged + data.samples.advantage)[0, :3], [1.75, 1.5, 1], 1e-6)
 
 
 def test_held_out_rows_are_never_trained_on():
-    learner, _ = trained(tiny(LIRPG, {"meta.outer_data": "held_out", "meta.unroll": 2}), 0)
-    unrolls = learner.minibatches().reshape(-1, 2, 4)
-    for rows, held in zip(unrolls, learner._held_out(unrolls), strict=True):
+    state, _ = trained(tiny(LIRPG, {"meta.outer_data": "held_out", "meta.unroll": 2}), 0)
+    unrolls = state.learner.minibatches().reshape(1, -1, 2, 4)
+    for rows, held in zip(unrolls[0], state.meta._held_out(unrolls)[0], strict=True):
         assert not set(rows.flat) & set(held.tolist())
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_nothing_accumulates_over_300_updates():
-    learner, rollout = trained(tiny(LIRPG, algo="a2c", **{"meta.unroll": 3}), 3)
+    state, rollout = trained(tiny(LIRPG, algo="a2c", **{"meta.unroll": 3}), 3)
 
     def tensors():
         gc.collect()
@@ -262,8 +247,8 @@ def test_nothing_accumulates_over_300_updates():
     counts = []
     for updates in (30, 270):
         for _ in range(updates):
-            learner.learn(rollout)
+            learn(state, rollout)
         counts.append(tensors())
     assert counts[1] <= counts[0]
-    for model in learner.models.values():
+    for model in state.models.values():
         assert not any(x.requires_grad for x in (model.state.params, *model.state.moments))

@@ -14,9 +14,11 @@ from torch import Tensor, nn
 
 import lirpg
 from lirpg.checks.finite_differences import float64
+from lirpg.engine.building import build
+from lirpg.engine.iteration import learn
 from lirpg.envs.rollout import Rollout
 from lirpg.envs.spaces import Spaces
-from lirpg.trainers.building import build
+from lirpg.members import Members
 
 PAYS = np.array([[0.2, -0.2], [1.0, -1.0], [-1.5, 0.5]])  # [state, action]
 TO_FIRST = np.array([0.9, 0.2])  # the chance of state 1, rather than 2, after each first action
@@ -61,7 +63,8 @@ def episodes(logits: np.ndarray, count: int, rng: np.random.Generator) -> Rollou
     second = np.where(rng.random(count) < TO_FIRST[first], 1, 2)
     states, actions = np.stack([0 * second, second]), np.stack([first, choose(second)])
     obs, ends = np.eye(3)[states], states > 0
-    return Rollout(obs, actions, obs[[1, 1]], PAYS[states, actions], ends | True, ends, ends)
+    arrays = obs, actions, obs[[1, 1]], PAYS[states, actions], ends | True, ends, ends
+    return Rollout(*(array[None] for array in arrays), np.ones(1))
 
 
 def compare(outer_data: str, batches: int, count: int = 1000) -> tuple[float, float]:
@@ -79,14 +82,14 @@ def compare(outer_data: str, batches: int, count: int = 1000) -> tuple[float, fl
     }
     rng, spaces = np.random.default_rng(0), Spaces(Box(0, 1, (3,)), Discrete(2), rescale=False)
     with float64():
-        learner = build(lirpg.load_config(None, settings), spaces)
-        start = learner.agent.state
+        state = build(Members([lirpg.load_config(None, settings)]), spaces, [{}])
+        actor, start = state.learner.actor, state.learner.actor.state
         for _ in range(batches):
-            learner.agent.state, learner.stored = start, []
-            for _ in range(learner.span):
-                logits = learner.agent.synced().policy.own.table.detach().numpy()
-                learner.learn(episodes(logits, count, rng))
-        estimate, truth = -learner.eta.pending[: PAYS.size] / batches, exact()
+            actor.state, state.meta.stored = start, ()
+            for _ in range(state.meta.span):
+                logits = actor.synced(0).policy.own.table.detach().numpy()
+                learn(state, episodes(logits, count, rng))
+        estimate, truth = -state.meta.eta.pending[0, : PAYS.size] / batches, exact()
     cosine = torch.cosine_similarity(estimate, truth, dim=0)
     return float(cosine), float(estimate.norm() / truth.norm())
 
