@@ -19,6 +19,8 @@ from lirpg.errors import notify
 from lirpg.trees import signature
 
 Library = Callable[[list[Tensor]], list[Tensor]]
+# These have their say in a library after its key is made.
+_SHAPING = "batching.py", "kernels.py", "rewrites.py", "small_product.cpp"
 
 
 class CannotCompile(Exception):
@@ -64,7 +66,7 @@ def _build(graph: GraphModule, inputs: list[Tensor], package: Path) -> None:
     notify(f"compiling {package.name.rpartition('-')[0]}; later runs will find it in the cache")
     module = kernels.Faster(graph) if inputs[0].is_cpu and kernels.suit(graph) else graph
     with tempfile.TemporaryDirectory(dir=package.parent) as scratch:
-        torch_private.build(module, inputs, Path(scratch, "model.pt2"))
+        torch_private.build(module, inputs, Path(scratch, "model.pt2"), kernels.SOURCES)
         os.replace(Path(scratch, "model.pt2"), package)
 
 
@@ -81,8 +83,8 @@ def _hardware(device: torch.device) -> str:
 def digest(graph: GraphModule, inputs: list[Tensor]) -> str:
     facts = graph.code, signature(inputs), torch.get_num_threads(), torch_private.OPTIONS
     found = hashlib.sha256(repr((facts, torch.__version__, _hardware(inputs[0].device))).encode())
-    for name in "batching", "kernels", "rewrites":  # which have their say after the key is made
-        found.update(Path(__file__).with_name(f"{name}.py").read_bytes())
+    for name in _SHAPING:
+        found.update(Path(__file__).with_name(name).read_bytes())
     for node in graph.graph.find_nodes(op="get_attr"):
         constant = getattr(graph, node.target).detach().cpu()
         found.update(repr(signature([constant])).encode())

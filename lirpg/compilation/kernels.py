@@ -1,6 +1,7 @@
 """Faster forms of a few operations, for the compiler on a CPU. Eagerly they would be slower."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ _P = 1.14751484e-05, 0.00295581094, 0.129303578, 1.0
 _Q = 2.47324369e-07, 0.000239315382, 0.0238357986, 0.46263612, 1.0
 _LAYER = 256  # fewer numbers than this are not worth a rewrite
 _SMALL = 20_000  # multiplications
+_NARROW = 128  # units
 
 
 def _polynomial(coefficients: tuple[float, ...], x: Tensor) -> Tensor:
@@ -35,6 +37,30 @@ def tanh(x: Tensor) -> Tensor:
     return x * _polynomial(_P, square) / _polynomial(_Q, square)
 
 
+@torch.library.custom_op("lirpg::small_product", mutates_args=())
+def small_product(left: Tensor, right: Tensor) -> Tensor:
+    """In a compiled library, this is the function in small_product.cpp."""
+    return left @ right
+
+
+small_product.register_fake(lambda left, right: left.new_empty(*left.shape[:2], right.shape[2]))
+SOURCES = {torch.ops.lirpg.small_product.default: Path(__file__).with_name("small_product.cpp")}
+
+
+def _in_registers(left: Tensor, right: Tensor) -> Tensor | None:
+    """BLAS first copies both matrices into blocks, which a small layer does not repay."""
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    if left.dtype != torch.float32 or columns % 32 or sorted((rows, inner, columns))[1] > _NARROW:
+        return None
+    if right.stride(-1) != 1:  # a weight, which is small enough to turn round
+        if rows < 8 or inner > _NARROW:
+            return None
+        right = right.contiguous()
+    return (
+        small_product(left, right) if left.ndim == 3 else small_product(left[None], right[None])[0]
+    )
+
+
 def product(left: Tensor, right: Tensor) -> Tensor:
     """Of two matrices, or of two for each agent."""
     (rows, inner), columns = left.shape[-2:], right.shape[-1]
@@ -42,6 +68,10 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     # But one call serves a whole population.
     if (left.ndim == 2 or rows == 1) and right.stride(-2) == 1 and rows * inner * columns <= _SMALL:
         return (left[..., None, :] * right.mT[..., None, :, :]).sum(-1)
+    if (found := _in_registers(left, right)) is not None:
+        return found
+    if left.stride(-2) == 1 and (found := _in_registers(right.mT, left.mT)) is not None:
+        return found.mT
     # BLAS is several times faster at the transpose of a tall, narrow result.
     large, by_row = rows * inner >= 8 * _LAYER, left.stride(-1) == 1
     if large and by_row and columns < min(8, rows):  # a last layer

@@ -38,12 +38,17 @@ def without_repeats(graph: Graph) -> Graph:
     return fx_graph_cse(graph)
 
 
-def build(graph: torch.nn.Module, inputs: list[Tensor], package: Path) -> None:
+def build(
+    graph: torch.nn.Module, inputs: list[Tensor], package: Path, sources: dict[Any, Path]
+) -> None:
+    """`sources` has the C++ of each operation of ours, which is compiled into the library."""
     from torch._inductor import aoti_compile_and_package
 
+    shims = {operation: [path.read_text("utf-8")] for operation, path in sources.items()}
+    options = OPTIONS | {"aot_inductor.custom_ops_to_c_shims": shims}
     with _quiet(), torch.no_grad():
         exported = torch.export.export(graph, tuple(inputs), strict=False)
-        aoti_compile_and_package(exported, package_path=str(package), inductor_configs={**OPTIONS})
+        aoti_compile_and_package(exported, package_path=str(package), inductor_configs=options)
 
 
 def load(package: Path) -> Callable[[list[Tensor]], list[Tensor]]:

@@ -40,22 +40,23 @@ class Categorical(NamedTuple):
         return torch.stack([part.argmax(-1) for part in parts], -1)
 
     def log_prob(self, action: Tensor) -> Tensor:
-        return pick(self._log_probs(), action, self.choices)
+        return pick(self._log_probs().T, action, self.choices)
 
     def entropy(self) -> Tensor:
         """The mean over the batch."""
         log_probs = self._log_probs()
-        return -(log_probs.exp() * log_probs).sum(-1).mean()
+        return -(log_probs.exp() * log_probs).sum(0).mean()
 
     def _log_probs(self) -> Tensor:
-        return torch.cat([part.log_softmax(-1) for part in self.logits.split(self.choices, -1)], -1)
+        """[options, B], since a CPU is several times faster along the batch than along a row."""
+        return torch.cat([part.log_softmax(0) for part in self.logits.T.split(self.choices)])
 
 
 def pick(values: Tensor, action: Tensor, choices: list[int]) -> Tensor:
-    """Sum, over the action's dimensions, the entry of `values` for the option taken."""
+    """Sum, over the action's dimensions, the entry of `values` [B, options] for the one taken."""
     columns = action.reshape(len(action), -1).unbind(-1)
     taken = [
-        column[:, None] == torch.arange(options, device=action.device)
+        column == torch.arange(options, device=action.device)[:, None]
         for column, options in zip(columns, choices, strict=True)
     ]
-    return torch.where(torch.cat(taken, -1), values, 0).sum(-1)
+    return torch.where(torch.cat(taken), values.T, 0).sum(0)

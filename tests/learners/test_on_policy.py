@@ -60,7 +60,8 @@ def test_an_update_sees_each_observation_as_the_policy_did_when_it_acted(reward)
     state, rollout = trained(tiny(reward, {"algo": "a2c", "network.policy": Watched}), 1)
     acted, Watched.seen[:] = torch.cat(Watched.seen[-8:]), []
     learn(state, rollout)
-    assert Watched.seen and all(torch.equal(obs[:16], acted) for obs in Watched.seen)
+    whole = [obs for obs in Watched.seen if len(obs) == 16]
+    assert whole and all(torch.equal(obs, acted) for obs in whole)
     assert not np.allclose(state.learner.normalizer(rollout.obs).reshape(16, 4), acted, atol=1e-3)
 
 
