@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from lirpg.config import load_config
     from lirpg.errors import Interrupted, RunError, Stopped, UsageError
     from lirpg.learners.deterministic import invert_gradients
+    from lirpg.metagrad.base import MetaLearner
+    from lirpg.metagrad.search import Search
     from lirpg.reports.frames import load_metrics, load_runs
     from lirpg.rewards import RewardSource, Term
     from lirpg.tasks.base import Family, Task
@@ -22,9 +24,11 @@ __version__ = "0.2.0"
 __all__ = [
     "Family",
     "Interrupted",
+    "MetaLearner",
     "RewardSource",
     "RewardWrapper",
     "RunError",
+    "Search",
     "Stopped",
     "Task",
     "Term",
@@ -47,9 +51,11 @@ __all__ = [
 _HOMES = {
     "Family": "tasks.base",
     "Interrupted": "errors",
+    "MetaLearner": "metagrad.base",
     "RewardSource": "rewards",
     "RewardWrapper": "agent",
     "RunError": "errors",
+    "Search": "metagrad.search",
     "Term": "rewards",
     "Stopped": "errors",
     "Task": "tasks.base",

@@ -19,17 +19,26 @@ class Members:
 
     Each keeps its place for good, so that its rounding never depends on the others. The `active`
     ones are training, and are all at the same step. The rows of the others mean nothing.
+
+    With `as_one`, they are the agents of one run, whose estimator compares them.
     """
 
-    def __init__(self, configs: Sequence[Config], active: Iterable[int] | None = None) -> None:
+    def __init__(
+        self, configs: Sequence[Config], active: Iterable[int] | None = None, as_one: bool = False
+    ) -> None:
         self.configs, self.config, self.count = list(configs), configs[0], len(configs)
         self.active = list(range(self.count) if active is None else active)
-        self.steps = 0  # of each
+        self.team = self.count if as_one else 1  # the members of each run
+        self.apart = self.count > self.team  # whether there are several runs
+        self.steps = 0  # of each run
         self.failures: dict[int, BaseException] = {}
         self.programs: dict[str, Any] = {}  # by name
-        self.own_globals = self.count > 1  # whether each has its own global random generators
+        self.own_globals = self.apart  # whether each has its own global random generators
         self._globals: dict[int, list[Any]] = {}
         self._entered: int | None = None
+
+    def of_run(self, first: int) -> range:
+        return range(first, first + self.team)
 
     def numbers(self, setting: Callable[[Config], Any]) -> np.ndarray:
         return np.array([setting(config) for config in self.configs])
@@ -86,8 +95,8 @@ class Members:
         return joined([results.get(member, spare) for member in range(self.count)], _stack)
 
     def fail(self, member: int, error: BaseException) -> None:
-        """With no other member to go on for, the error is raised."""
-        if self.active == [member]:
+        """With no other run to go on for, the error is raised."""
+        if self.active == [member] or not self.apart:
             raise error
         self.active.remove(member)
         self.failures[member] = error

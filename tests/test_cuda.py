@@ -17,6 +17,7 @@ EAGER, GRAPHS = {"device": "cuda"}, {"device": "cuda", "compile": True}
 ADVICE = {"env.id": "lirpg/AdvisedCartPole-v0", "env.kwargs": {"max_episode_steps": 11}}
 PENDULUM = {"env.id": "lirpg/Pendulum-v1", "env.kwargs": {"max_episode_steps": 13}}
 SAC = {"algo": "sac", "sac.hidden": [8, 8], "sac.batch_size": 8, "sac.warmup_steps": 20}
+SEARCH = {"meta.population": 3, "meta.interval": 16, "total_steps": 480}
 MINATAR = {"env.id": "MinAtar/Breakout-v1"}
 CASES = {
     "ppo-weights": ADVICE | {"terms.good.learn": True, "terms.bad.learn": "state"},
@@ -24,6 +25,8 @@ CASES = {
     "ppo-redistribute": PENDULUM | LIRPG | {"env.reward_delay": 3, "meta.redistribute": True},
     "ppo-bonuses": {f"terms.{kind}.kind": kind for kind in ("rnd", "count", "re3", "e3b")},
     "a2c-cnn": LIRPG | MINATAR | {"algo": "a2c", "meta.unroll": 2},
+    "ppo-memory": LIRPG | {"network.memory": "lstm", "meta.estimator": "implicit"},
+    "a2c-es": ADVICE | {"algo": "a2c", "meta.learn": "gamma", "meta.estimator": "es"} | SEARCH,
     "td3": DDPG | LIRPG | {"algo": "td3"},
     "sac": PENDULUM | SAC | LIRPG,
 }

@@ -105,7 +105,7 @@ def assert_same_run(one, other):
     assert (one / "episodes.csv").read_text() == (other / "episodes.csv").read_text()
     assert metrics(one) == metrics(other)
     first, second = (checkpoint.read(path / "checkpoint.pt") for path in (one, other))
-    for part in ("learner", "collector", "scores", "averages"):
+    for part in ("learner", "collector", "scores", "averages", *["others"] * ("others" in first)):
         assert comparable(first[part]) == comparable(second[part]), part
 
 

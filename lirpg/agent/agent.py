@@ -32,6 +32,7 @@ from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe
 from lirpg.lifetimes.cohort import Life
 from lirpg.members import Members
+from lirpg.networks.memory import memory_size
 from lirpg.rewards.component import Component
 from lirpg.runs import checkpoint
 from lirpg.runs.folder import RunFolder
@@ -95,13 +96,13 @@ class Agent:
             zip(self._parts, self._state.reward.weights[self._member].tolist(), strict=True)
         )
 
-    def _acting(self, rng: np.random.Generator | None) -> playing.Act:
+    def _acting(self, rng: np.random.Generator | None) -> playing.Player:
         if self.config.lifetime.episodes:
             raise UsageError(
                 "a run over lifetimes keeps a reward, and no agent outlives its life. To train one "
                 "on that reward, set intrinsic.load_from, or use lirpg.RewardWrapper."
             )
-        return partial(self._state.learner.act, rng=rng, member=self._member)
+        return playing.Player(self._state.learner, self._member, rng)
 
     def _encode(self, obs: Any, acting: bool = False) -> tuple[np.ndarray, bool]:
         spaces = self._spaces
@@ -122,12 +123,16 @@ class Agent:
     ) -> tuple[Any, Any]:
         """(action, state) for one observation or a batch, as in Stable-Baselines3.
 
-        With `network.policy_keys`, the observation needs only those keys.
+        With `network.policy_keys`, the observation needs only those keys. With `network.memory`,
+        pass each call the `state` that the last one gave, and `episode_start` for each row.
         """
         obs, single = self._encode(observation, acting=True)
-        chosen = self._acting(None if deterministic else self._rng)(obs)
-        action = self._spaces.decode_actions(chosen)
-        return action[0] if single else action, state
+        player, first = self._acting(None if deterministic else self._rng), None
+        if size := memory_size(self.config.network):
+            player.memory = _fitted(state, "state", np.float32, len(obs), size)
+            first = _fitted(episode_start, "episode_start", bool, len(obs))
+        action = self._spaces.decode_actions(player(obs, first))
+        return action[0] if single else action, player.memory if size else state
 
     def intrinsic_reward(self, obs: Any, action: Any, next_obs: Any = None) -> Any:
         """r_in, before its weight, for one transition or a batch.
@@ -284,6 +289,15 @@ class Agent:
                 film()
         ended = at_episode_end(info, self.config.env.log, succeeded)
         return {"return": total, "episode_length": length} | ended
+
+
+def _fitted(given: Any, name: str, dtype: Any, *shape: int) -> np.ndarray | None:
+    try:
+        return None if given is None else np.asarray(given).astype(dtype).reshape(shape)
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"for {shape[0]} observation(s), {name} must be None or an array of shape {shape}."
+        ) from None
 
 
 def load(run: str | os.PathLike[str]) -> Agent:

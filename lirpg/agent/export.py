@@ -19,6 +19,7 @@ from lirpg.agent.agent import Agent
 from lirpg.agent.policy import Policy
 from lirpg.envs.tensor_spaces import leaves
 from lirpg.errors import RunError, UsageError, describe, require
+from lirpg.networks.memory import memory_size
 from lirpg.runs.folder import replacing
 
 
@@ -30,9 +31,23 @@ def check_path(path: Path) -> None:
 
 
 def inputs(agent: Agent) -> dict[str, Space]:
-    """Each array of an observation, by the name that it has in ONNX."""
+    """Each array of an observation, and any memory, by the name that it has in ONNX."""
     parts = leaves(agent._spaces.policy_space)
-    return {".".join(["obs", *map(str, keys)]): space for keys, space in parts.items()}
+    named = {".".join(["obs", *map(str, keys)]): space for keys, space in parts.items()}
+    return named | dict(zip(["state"], _memory(agent), strict=False))
+
+
+def outputs(agent: Agent) -> dict[str, Space]:
+    return dict(zip(["action", "next_state"], [agent.action_space, *_memory(agent)], strict=False))
+
+
+def _memory(agent: Agent) -> list[Space]:
+    size = memory_size(agent.config.network)
+    return [Box(-np.inf, np.inf, (size,))] if size else []
+
+
+def _arguments(agent: Agent) -> Tuple:
+    return Tuple([agent._spaces.policy_space, *_memory(agent)])
 
 
 def export(agent: Agent, file: str | os.PathLike[str]) -> None:
@@ -64,13 +79,13 @@ def export(agent: Agent, file: str | os.PathLike[str]) -> None:
 
 def _traced(agent: Agent) -> ExportedProgram:
     arrays: list[torch.Tensor] = []
-    example = _batch(agent._spaces.policy_space, 3, arrays)
+    example = _batch(_arguments(agent), 3, arrays)
     shapes: Any = ShapesCollection()
     batch = Dim("batch")
     for array in arrays:
         shapes[array] = {0: batch}
     # Only the strict tracer keeps `len(obs)` from fixing the size of the batch.
-    program = torch.export.export(Policy(agent), (example,), dynamic_shapes=shapes, strict=True)
+    program = torch.export.export(Policy(agent), example, dynamic_shapes=shapes, strict=True)
     for node in program.graph.nodes:  # a file to hand out should not hold this machine's paths
         node.meta.pop("stack_trace", None)
     return program
@@ -79,7 +94,7 @@ def _traced(agent: Agent) -> ExportedProgram:
 def _as_onnx(program: ExportedProgram, agent: Agent) -> bytes:
     names = list(inputs(agent))
     converted: Any = torch.onnx.export(
-        program, input_names=names, output_names=["action"], verbose=False
+        program, input_names=names, output_names=list(outputs(agent)), verbose=False
     )
     converted.rename_axes({converted.model.graph.inputs[0].shape[0]: "batch"})
     for node in converted.model.graph.all_nodes():
@@ -107,9 +122,10 @@ def _compare(program: ExportedProgram, agent: Agent) -> None:
     """A trace freezes whatever a user's network keeps in Python, and says nothing of it."""
     module = program.module()
     for size in (1, 8):
-        obs = _batch(agent._spaces.policy_space, size, [])
-        expected = agent.predict(obs, deterministic=True)[0]
-        if not np.allclose(module(obs).numpy(), expected, rtol=1e-4, atol=1e-5, equal_nan=True):
+        given = _batch(_arguments(agent), size, [])
+        action, found = agent.predict(*given, deterministic=True)[0], module(*given)
+        found = found[0] if _memory(agent) else found
+        if not np.allclose(found.numpy(), action, rtol=1e-4, atol=1e-5, equal_nan=True):
             raise RunError(
                 "the exported policy does not act as the agent does, so nothing was written. "
                 "network.policy must draw no random number, and keep no state between calls."

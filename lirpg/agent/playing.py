@@ -1,7 +1,8 @@
 """Whole episodes, apart from training."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -20,8 +21,24 @@ from lirpg.trees import mapped
 
 # A policy with no noise can loop for ever in an environment with no time limit.
 MAX_STEPS = 30_000
-Act = Callable[[np.ndarray], np.ndarray]  # for a batch of encoded observations
 _told: WeakKeyDictionary[Learner, set[str]] = WeakKeyDictionary()
+
+
+@dataclass
+class Player:
+    """One member's policy, with what it remembers of the episodes that it is playing."""
+
+    learner: Learner
+    member: int
+    rng: np.random.Generator | None
+    memory: np.ndarray | None = None
+
+    def __call__(self, obs: np.ndarray, first: np.ndarray | None = None) -> np.ndarray:
+        """Actions for a batch of encoded observations. An episode starts at each `first` one."""
+        if self.memory is not None and first is not None:
+            self.memory = np.where(first[:, None], 0, self.memory)
+        action, self.memory = self.learner.act_on(obs, self.memory, self.rng, self.member)
+        return action
 
 
 def tell_once(learner: Learner, message: str) -> None:
@@ -34,7 +51,7 @@ def play(
     carried: Carried,
     learner: Learner,
     seed: int,
-    act: Act,
+    act: Player,
     keep: bool = False,
 ) -> Iterator[tuple[Any, Any, Any, float, Any]]:
     """(obs, action, next_obs, reward, info) for each step. With `keep`, observations are copies."""
@@ -58,7 +75,7 @@ def play(
 
 
 def play_batch(
-    simulator: Simulator, learner: Learner, count: int, seed: int, act: Act
+    simulator: Simulator, learner: Learner, count: int, seed: int, act: Player
 ) -> list[Steps]:
     """The first episodes of the first copies, since those that end first are no fair sample."""
     name, copies = learner.config.env.id, min(count, simulator.count)
@@ -71,7 +88,7 @@ def play_batch(
     partial = ~simulator.fresh[:copies].cpu().numpy()
     taken, left = list[Steps](), wanted + partial
     while (left > 0).any() and len(taken) < MAX_STEPS * (wanted[0] + partial.any()):
-        step = simulator.step(act(simulator.obs.cpu().numpy()))
+        step = simulator.step(act(simulator.obs.cpu().numpy(), simulator.fresh.cpu().numpy()))
         taken.append(mapped(lambda x: x[:copies].to("cpu", copy=True), step))
         left -= taken[-1].over.numpy()
     if (left > 0).any():

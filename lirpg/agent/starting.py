@@ -54,6 +54,7 @@ def _differences(state: TrainState, theirs: Config, saved: dict[str, Any]) -> It
                 f"Use an environment with the spaces of {theirs.env.id}"
             )
     keys = _OF_NETWORKS.get(config.section, ()) + ("td3.twin_critics",) * (config.algo == "td3")
+    keys += ("network.memory", "network.memory_size")[: 1 + bool(config.network.memory)]
     pairs = {key: (attrgetter(key)(theirs), attrgetter(key)(config)) for key in keys}
     for role in ("policy", "critic"):
         pairs[f"network.{role}_keys"] = before.keys.get(role, []), ours.keys.get(role, [])

@@ -35,7 +35,8 @@ def check(config: Config) -> Report:
                 rehearse(spare)
             except GradientCut as cut:
                 return _cut_term(spare, cut)
-            report = _run(state_for(_brief(config)))
+            (brief := _brief(config)).meta.neumann_terms = 1
+            report = _run(state_for(brief))
         compare_compiled(config, report, lambda: _examples(config))
     return report
 
@@ -49,7 +50,12 @@ def _run(state: TrainState) -> Report:
         report.add_meta(error)
     elif state.config.lifetime.episodes:
         report.notes.append("No part of the reward learns, so there is no meta-gradient.")
-    if state.meta.waiting(0):
+    meta = state.config.meta
+    if not meta.by_gradient:
+        report.notes.append(f"meta.estimator={meta.estimator} has no gradient that can be checked.")
+    elif meta.estimator == "implicit":
+        report.notes.append("Only the series' first term is a derivative, so only that is checked.")
+    if meta.by_gradient and state.reward.waiting(0):
         report.notes.append(
             "Learned weights stay still until real returns show that the objective depends on a "
             "term, and in these few steps they have not."

@@ -13,11 +13,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from lirpg.agent.export import check_path, export, inputs
+    from lirpg.agent.export import check_path, export, inputs, outputs
 
     check_path(path := args.out.expanduser())
     agent = lirpg.load(args.folder)
     export(agent, path)
-    for name, space in (inputs(agent) | {"action": agent.action_space}).items():
+    for name, space in (inputs(agent) | outputs(agent)).items():
         print(f"{name}: {space.dtype} [{', '.join(['batch', *map(str, space.shape or ())])}]")
     print(f"wrote {path}")

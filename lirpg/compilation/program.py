@@ -197,7 +197,9 @@ class Scan(Program):
         return carry, rebuild(y, map(self._joined, zip(*ys, strict=True)))
 
     def rehearsed(self, args: Any) -> Any:
-        return self.eagerly(*args[:2], mapped(lambda x: x[:, :1], args[2]))
+        carry, y = self.eagerly(*args[:2], mapped(lambda x: x[:, :1], args[2]))
+        steps = leaves(args[2])[0].shape[1]
+        return carry, y if self.mean else mapped(lambda x: x.repeat_interleave(steps, 1), y)
 
     def _of_one_step(self, args: Any) -> Any:
         return *args[:2], mapped(lambda x: x[:, 0], args[2])
@@ -207,7 +209,7 @@ class Scan(Program):
         return signature(inputs[:-count] + [x[:, 0] for x in inputs[-count:]])
 
     def _execute(self, run: Library, args: Any, inputs: list[Tensor]) -> list[Tensor]:
-        (carried, xs), ys = (len(leaves(part)) for part in args[1:]), []
+        (carried, xs), ys = (len(leaves([part])) for part in args[1:]), []
         fixed = [tensor.contiguous() for tensor in inputs[:-xs]]
         constants, carry = fixed[:-carried], fixed[-carried:]
         for x in zip(*(x.transpose(0, 1).contiguous() for x in inputs[-xs:]), strict=True):

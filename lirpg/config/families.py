@@ -23,8 +23,9 @@ def _family(config: Config) -> str:
 
 
 def trains_alone(config: Config) -> bool:
-    """Such a run is a batch already."""
-    return bool(config.env.vector_factory or config.lifetime.episodes)
+    """Such a run is a batch already, or has an estimator that may make it one."""
+    searches = config.learns_by_meta_gradient and not config.meta.by_gradient
+    return bool(config.env.vector_factory or config.lifetime.episodes or searches)
 
 
 def families(configs: Sequence[Config], most: int | None = None) -> list[list[int]]:

@@ -24,6 +24,13 @@ def unused(given: Mapping[str, Any], config: Config) -> Iterator[str]:
             yield f"{key} needs {lender}. To stop a reward from learning, set meta.frozen=true"
     for key in () if config.learns_by_meta_gradient else idle_meta_keys(config):
         yield f"meta.{key} does nothing, since no part of the reward learns by meta-gradient"
+    for key, reason in config.meta.unread():
+        yield f"meta.{key} does nothing {reason}"
+    shaping = config.network.model_dump(
+        include={"memory_size", "memory_steps"}, exclude_defaults=True
+    )
+    for key in () if config.network.memory else shaping:
+        yield f"network.{key} does nothing without network.memory"
 
 
 def overridden_in_vain(overrides: Mapping[str, Any], config: Config) -> Iterator[str]:
@@ -39,4 +46,5 @@ def idle_meta_keys(config: Config) -> list[str]:
     """Those that are set, and need a meta-gradient. `frozen` also holds a fit or a limit still."""
     moving = any(term.learn == "regression" or term.limited for term in config.terms.values())
     keys = ("outer_loss", "penalty") if moving else ("frozen", "outer_loss", "penalty")
-    return [key for key in keys if getattr(config.meta, key)]
+    chosen = [key for key in keys if getattr(config.meta, key)]
+    return chosen + ["estimator"] * (config.meta.estimator != "unroll")

@@ -1,5 +1,6 @@
 """Every config key, with its default. docs/config.md says what each one does."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -10,7 +11,6 @@ from lirpg.config.fields import (
     Fraction,
     Kwargs,
     Listed,
-    NonNegative,
     Positive,
     Reference,
     Section,
@@ -27,6 +27,7 @@ from lirpg.config.learners import (
     SACSettings,
     TD3Settings,
 )
+from lirpg.config.meta import Meta
 from lirpg.config.rewards import (
     INTRINSIC,
     IntrinsicSettings,
@@ -80,29 +81,18 @@ class Network(Section):
     critic: Reference | None = None
     policy_keys: Keys = Field(default=[])
     critic_keys: Keys = Field(default=[])
+    memory: Literal["gru", "lstm"] | None = None
+    memory_size: Annotated[Count, Field(le=2048)] = 64
+    memory_steps: Annotated[Count, Field(le=1024)] | None = None
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _none_is_no_memory(cls, value: Any) -> Any:
+        return None if str(value).strip().lower() in ("none", "false", "off") else value
 
     @property
     def reads(self) -> dict[str, list[str]]:
         return {"policy": self.policy_keys, "critic": self.critic_keys}
-
-
-class Meta(Section):
-    lr: Positive = 1e-4
-    reward_every: Count = 1
-    unroll: Count = 1
-    outer_data: Literal["same", "held_out"] = "same"
-    value_coef: NonNegative = 0.5
-    gamma: Fraction | None = None
-    gae_lambda: Fraction | None = None
-    max_grad_norm: Positive | None = 0.5
-    detach_second_moment: bool = True
-    redistribute: bool = False
-    weight_lr: Positive = 0.4
-    spread: bool = True
-    anchor: NonNegative = 20.0
-    frozen: bool = False
-    outer_loss: Reference | None = None
-    penalty: Reference | None = None
 
 
 class Wandb(Section):
@@ -172,6 +162,30 @@ class Config(Section):
         return not (self.off_policy or self.lifetime.episodes) if setting == "auto" else setting
 
     @property
+    def outer_gamma(self) -> float:
+        """A learned γ cannot be its own judge, so the objective then has the usual one."""
+        own = 0.99 if "gamma" in self.meta.learn else self.gamma
+        return own if self.meta.gamma is None else self.meta.gamma
+
+    @property
+    def outer_lambda(self) -> float:
+        own = 0.95 if "gae_lambda" in self.meta.learn else self.learner.gae_lambda
+        return own if self.meta.gae_lambda is None else self.meta.gae_lambda
+
+    @property
+    def scale_gamma(self) -> float:
+        """Of the discounted return that rewards are normalised by."""
+        return self.outer_gamma if "gamma" in self.meta.learn else self.gamma
+
+    @property
+    def sequence_length(self) -> int:
+        """The consecutive steps that a gradient passes through. It divides each batch."""
+        if not self.network.memory:
+            return 1
+        whole = math.gcd(self.learner.rollout_steps, self.learner.batch_size(self.env.num_envs))
+        return self.network.memory_steps or max(n for n in range(1, 17) if whole % n == 0)
+
+    @property
     def all_terms(self) -> dict[str, TermSettings]:
         """The whole reward, with `intrinsic` and `meta.redistribute` written out."""
         terms = self.intrinsic.as_terms(self.meta.redistribute) | self.terms
@@ -186,12 +200,34 @@ class Config(Section):
     def learns_by_meta_gradient(self) -> bool:
         """A user's own term counts, since only building it shows whether it has parameters."""
         intrinsic = self.intrinsic
+        learns = intrinsic.kind == "lirpg" and not (intrinsic.load_from and intrinsic.frozen)
         return (
-            intrinsic.kind == "lirpg" and not (intrinsic.load_from and intrinsic.frozen)
-        ) or any(
-            term.learns_weight or (term.kind in ("lirpg", "custom") and not term.held)
-            for term in self.terms.values()
+            learns
+            or bool(self.meta.learn)
+            or any(
+                term.learns_weight or (term.kind in ("lirpg", "custom") and not term.held)
+                for term in self.terms.values()
+            )
         )
+
+    def _check_memory(self) -> None:
+        if self.off_policy or self.lifetime.episodes:
+            what = "lifetimes" if self.lifetime.episodes else f"algo={self.algo}"
+            raise ValueError(
+                f"network.memory is for a run of A2C or PPO, and not for {what}. Remove it"
+            )
+        if self.network.policy or self.network.critic:
+            raise ValueError(
+                "network.memory has networks of its own. Remove it, or remove network.policy "
+                "and network.critic"
+            )
+        sizes = self.learner.rollout_steps, self.learner.batch_size(self.env.num_envs)
+        if self.sequence_length == 1 or math.gcd(*sizes) % self.sequence_length:
+            raise ValueError(
+                "a recurrent policy trains on sequences of network.memory_steps steps, which must "
+                f"be 2 or more, and divide both the rollout's {sizes[0]} steps and the batch's "
+                f"{sizes[1]} rows. Change one of the three"
+            )
 
     @model_validator(mode="after")
     def _training_is_possible(self) -> Self:
@@ -201,6 +237,9 @@ class Config(Section):
             simulators.check(self.env)
         self.learner.check(self.section, self.env.num_envs)
         self.intrinsic.check()
+        self.meta.check(self)
+        if self.network.memory:
+            self._check_memory()
         for name, term in self.all_terms.items():
             term.check_learner(name, self.off_policy, bool(self.lifetime.episodes))
         for name, term in self.terms.items():

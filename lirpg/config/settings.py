@@ -27,6 +27,7 @@ _BOOKKEEPING = (
     "wandb",
     "tensorboard",
 )
+_OF_TERMS = "terms.NAME.kind", "terms.NAME.learn"
 _USED_ONLY_BY_KINDS = {
     "intrinsic.network": ("lirpg", "redistribute"),
     "intrinsic.lr": ("rnd", "e3b", "redistribute"),
@@ -50,15 +51,17 @@ def settings(config: Mapping[str, Any]) -> dict[str, Any]:
     kind = flat.get("intrinsic.kind", "none")
     ignored = {*_BOOKKEEPING, *_unused_by(flat.get("algo", ""))}
     ignored |= {key for key, kinds in _USED_ONLY_BY_KINDS.items() if kind not in kinds}
-    of_terms = {(generic(k), v) for k, v in flat.items() if k.endswith((".kind", ".learn"))}
+    of_terms = {(generic(k), v) for k, v in flat.items() if generic(k) in _OF_TERMS}
     weights = of_terms & {("terms.NAME.learn", True), ("terms.NAME.learn", "state")}
     networks = of_terms & {("terms.NAME.kind", "lirpg"), ("terms.NAME.kind", "custom")}
-    if not (kind == "lirpg" or weights or networks):
+    if not (kind == "lirpg" or weights or networks or flat.get("meta.learn")):
         ignored.add("meta")
     elif flat.get("meta.redistribute") and flat.get("intrinsic.lr") != 1e-3:
         ignored.discard("intrinsic.lr")  # the redistribution's rate
     if not weights:
         ignored |= {"meta.weight_lr", "meta.spread", "meta.anchor"}
+    if not flat.get("network.memory"):
+        ignored |= {"network.memory_size", "network.memory_steps"}
     if not (flat.get("lifetime.episodes") or flat.get("intrinsic.memory")):
         ignored.add("lifetime")
     elif "meta" in ignored:

@@ -28,6 +28,16 @@ _ADDED: dict[str, Any] = {
     "init_from": None,
     "network.policy_keys": [],
     "network.critic_keys": [],
+    "network.memory": None,
+    "network.memory_size": 64,
+    "network.memory_steps": None,
+    "meta.estimator": "unroll",
+    "meta.learn": [],
+    "meta.learn_lr": 0.2,
+    "meta.neumann_terms": 5,
+    "meta.population": None,
+    "meta.interval": 2048,
+    "meta.sigma": 1.0,
 }
 
 

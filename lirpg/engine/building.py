@@ -10,7 +10,9 @@ import torch
 
 from lirpg import seeding
 from lirpg.compilation import Example, recording
+from lirpg.config import Config
 from lirpg.config.learners import LEARNERS
+from lirpg.config.meta import SEARCHES
 from lirpg.config.notices import idle_meta_keys
 from lirpg.config.references import resolve
 from lirpg.engine.iteration import TrainState
@@ -30,6 +32,8 @@ from lirpg.members import Members
 from lirpg.metagrad.base import MetaLearner
 from lirpg.metagrad.off_policy import FromReplay
 from lirpg.metagrad.on_policy import AcrossRollouts, WithinRollouts
+from lirpg.metagrad.search import Search
+from lirpg.networks.memory import with_memory
 from lirpg.rewards.mixture import Mixture
 
 LIVES = {"actor_critic": Lives, "q_learning": QLearners}
@@ -55,14 +59,47 @@ def build(members: Members, spaces: Spaces, lent: Sequence[Mapping[str, Any]]) -
         return TrainState(Lifetimes(lives, SharedReward(members, spaces, lives.normalizer, lent)))
     learner = resolve(LEARNERS[config.algo].learner, "algo")(members, spaces)
     reward = Mixture(members, spaces, learner.normalizer, lent)
-    meta = _UNROLLS[learner.sampling] if reward.trainable else MetaLearner
+    meta: Any = MetaLearner
+    if reward.trainable or config.meta.learn:
+        meta = _UNROLLS[learner.sampling] if config.meta.by_gradient else _estimator(config)
     return TrainState(meta(learner, reward))
+
+
+def _estimator(config: Config) -> type[MetaLearner]:
+    name = config.meta.estimator
+    found = resolve(SEARCHES.get(name, name), "meta.estimator")
+    if not (isinstance(found, type) and issubclass(found, MetaLearner)):
+        raise UsageError(f"meta.estimator: {name} must be a subclass of lirpg.MetaLearner.")
+    return found
+
+
+def team_size(config: Config) -> int:
+    """How many agents one run trains."""
+    if config.meta.by_gradient or not config.learns_by_meta_gradient:
+        return 1
+    name, estimator = config.meta.estimator, _estimator(config)
+    if not issubclass(estimator, Search):
+        if config.meta.population:
+            raise UsageError(
+                f"{name} is no lirpg.Search, so it has one agent. Remove meta.population."
+            )
+        return 1
+    if (size := config.meta.population or estimator.population) < estimator.fewest:
+        raise UsageError(
+            f"meta.estimator={name} needs a meta.population of {estimator.fewest} or more."
+        )
+    if size > 1 and config.env.vector_factory:
+        raise UsageError(
+            f"meta.estimator={name} trains several agents, and a batched simulator serves one. "
+            "Use unroll or implicit."
+        )
+    return size
 
 
 def tell_what_is_idle(state: TrainState) -> None:
     """The settings that only building can show to do nothing."""
     config, reward = state.config, state.reward
-    if config.learns_by_meta_gradient and not reward.trainable:
+    if config.learns_by_meta_gradient and not (reward.trainable or config.meta.learn):
         for key in idle_meta_keys(config):
             notify(f"meta.{key} does nothing, since no term has a parameter to learn")
     if reward.pooled and config.normalizes_reward == "before_delay":
@@ -98,7 +135,8 @@ def examples(state: TrainState, rollout: Rollout) -> list[Example]:
     with recording() as found:
         if not isinstance(learner, Lives):
             noise = learner.tensor(learner.action_noise(obs.shape[1:2]))
-            learner.policy(learner.actor.state.params, learner.tensor(obs), noise)
+            seen = with_memory(learner.tensor(obs), learner.memory and learner.memory.acting)
+            learner.policy(learner.actor.state.params, seen, noise)
         state.meta.rehearse(state.reward.annotated(rollout))
     return found
 

@@ -38,11 +38,13 @@ class TrainState:
         self.models: dict[str, Model] = self.learner.models | meta.models
         self.first_returns: dict[int, Any] = {}  # the reward's normalisers, from `init_from`
 
-    def start(self, member: int) -> None:
-        if returns := self.first_returns.get(member):
-            self.collector.accounts.returns.load_state_dict(member, returns)
-        self.collector.envs.start(member)
-        self.meta.start(member)
+    def start(self, first: int) -> None:
+        """The run of this member."""
+        for member in self.members.of_run(first):
+            if returns := self.first_returns.get(member):
+                self.collector.accounts.returns.load_state_dict(member, returns)
+            self.collector.envs.start(member)
+        self.meta.start(first)
 
     def start_from(self, member: int, saved: dict[str, Any]) -> None:
         """Take the policy, critics and normalisers from another run's checkpoint."""
@@ -73,10 +75,19 @@ class TrainState:
         self.learner.load_state_dict(member, saved)
         self.meta.load_state_dict(member, saved["meta"])
 
-    def restore(self, member: int, saved: dict[str, Any]) -> None:
-        """From a whole checkpoint."""
-        self.load_state_dict(member, saved["learner"])
-        self.meta.cut(member, self.collector.restore(member, saved["collector"]))
+    def checkpoint(self, first: int) -> dict[str, Any]:
+        """Of the run of this member. Any further agents of it are its `others`."""
+        own, *others = (
+            {"learner": self.state_dict(member), "collector": self.collector.state_dict(member)}
+            for member in self.members.of_run(first)
+        )
+        return own | {"others": others} if others else own
+
+    def restore(self, first: int, saved: dict[str, Any]) -> None:
+        agents = saved, *saved.get("others", ())
+        for member, own in zip(self.members.of_run(first), agents, strict=True):
+            self.load_state_dict(member, own["learner"])
+            self.meta.cut(member, self.collector.restore(member, own["collector"]))
 
 
 def iteration(state: TrainState) -> Outcome:
@@ -104,7 +115,7 @@ def _near_a_log_point(state: TrainState) -> bool:
     """Scoring costs a pass of the reward network, so only these steps get it."""
     sample, stride = 256 if state.spaces.bytes else 2048, state.learner.rollout_steps
     to_go = -(state.members.steps + 1) % state.config.log_every + 1
-    return to_go <= max(sample, stride * state.config.copies)
+    return to_go <= max(sample, stride * state.config.copies * state.members.team)
 
 
 @contextmanager

@@ -42,13 +42,18 @@ def footprint(config: Config, spaces: Spaces) -> int:
     return _bytes(_in_use(config), config, spaces)
 
 
-def check_sizes(config: Config, spaces: Spaces, resuming: bool = False) -> None:
+def check_sizes(config: Config, spaces: Spaces, resuming: bool = False, team: int = 1) -> None:
     """Pages are claimed only as they fill, so without this a run could die hours in."""
     keys, room = _in_use(config), _SHARE * memory_limit()
     if not resuming:
         check_limits(config)
-    if (needed := _bytes(keys, config, spaces)) <= room:
+    if (needed := _bytes(keys, config, spaces)) * team <= room:
         return
+    if needed <= room:
+        raise UsageError(
+            f"the run's {team} agents need {gigabytes(needed * team)}, and {gigabytes(room)} of "
+            f"memory can be spared. Set meta.population to {int(room // needed)} or less."
+        )
 
     def given(key: str, value: Any) -> int:
         return _bytes(keys | {key: value}, config, spaces)
@@ -96,6 +101,7 @@ def _in_use(config: Config) -> dict[str, Any]:
     if config.lifetime.episodes:
         wanted -= {"env.num_envs", *(["network.hidden"] * (config.lifetime.agent == "tabular"))}
         wanted |= {"lifetime.parallel", "lifetime.episodes", "lifetime.width"}
+    wanted |= {"network.memory_size"} if config.network.memory else set()
     wanted |= {"meta.unroll"} if config.learns_by_meta_gradient else set()
     return {k: v for k, v in flatten(config.model_dump()).items() if k in wanted}
 
@@ -142,6 +148,8 @@ def _of_one_agent(keys: dict[str, Any], config: Config, spaces: Spaces) -> int:
     kinds = [term.kind for term in config.all_terms.values()]
     rewards = sum(kind in ("lirpg", "rnd", "re3", "e3b", "redistribute") for kind in kinds)
     weights, computed = _network(spaces, own("hidden", keys["network.hidden"]))
+    units = keys.get("network.memory_size", 0)
+    weights, computed = weights + 3 * units * (obs + units), computed + 8 * units
     their_weights, theirs = (rewards * n for n in _network(spaces, keys["network.hidden"]))
     floats = (
         # A policy and a critic, with gradients and moments, before and after each step kept.

@@ -42,7 +42,7 @@ class Accounts(Rows):
         self.total, self.discounted, self.held = np.zeros((3, members.count, envs))
         self.length, self.waited = np.zeros((2, members.count, envs), np.int64)
         self.returns = RunningMoments(members.count)
-        self.gamma = members.numbers(lambda config: config.gamma)[:, None, None]
+        self.gamma = members.numbers(lambda config: config.scale_gamma)[:, None, None]
         delays = (config.env.reward_delay for config in members.configs)
         self.delay = np.array([_NEVER if d == "episode" else min(int(d), _NEVER) for d in delays])
         self._waits, self._told = bool((self.delay > 1).any()), False
@@ -58,7 +58,7 @@ class Accounts(Rows):
         member, time, copy = ends = over.nonzero()
         step, length = before + (time + 1) * envs, lengths[ends]
         places = step - length * envs + copy, self.steps - self.length.max(1) * envs
-        return Episodes(member, copy, step, totals[ends], length, *places, {})
+        return Episodes(member, copy, step * self.members.team, totals[ends], length, *places, {})
 
     def pay(self, hidden: np.ndarray, done: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The payments, and where a window closes. `done` ends an episode or a life."""

@@ -25,7 +25,10 @@ class Collector(Rows):
         self.envs, self.members, self.config = envs, envs.members, envs.config
         count, keys = self.members.count, asked(self.config.env, envs.readers)
         self.accounts = Accounts(self.members, envs.count)
-        self.awaited = [Awaited(own.env, keys, own.total_steps) for own in self.members.configs]
+        self.awaited = [
+            Awaited(own.env, keys, own.total_steps // self.members.team)
+            for own in self.members.configs
+        ]
         self.ended = np.zeros(count, np.int64)  # episodes
         self.successes = np.zeros((count, envs.count))  # steps that said so, in each episode
         self.judged = np.zeros(count, bool)  # whether any step has said either way

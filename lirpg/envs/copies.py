@@ -85,6 +85,8 @@ class Copies(Envs):
         for t in range(steps):
             action[:, t] = chosen = actor.explore(obs[:, t])
             self.members.each(step)
+            if actor.memory:
+                actor.memory.forget(terminated[:, t] | truncated[:, t] | life_lost[:, t])
         self.obs, next_obs = obs[:, -1].copy(), obs[:, 1:].copy()
         info, success = self._read(shape), np.full(shape, -1)
         logged = {key: np.zeros(shape) for key in self.keys if key not in info}

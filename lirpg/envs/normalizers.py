@@ -91,6 +91,11 @@ class Normalizer(RunningMoments):
         self.update(rows[None], [member])
         self._refresh()
 
+    def inherit(self, parents: np.ndarray) -> None:
+        for name in self.STATE:
+            setattr(self, name, getattr(self, name)[parents])
+        self._refresh()
+
     def state_dict(self, member: int) -> dict[str, Any]:
         """The unused statistics of an image would be most of a small file."""
         saved = super().state_dict(member)

@@ -80,19 +80,20 @@ class OnTensors(Envs):
 
     @torch.no_grad()
     def _task_step(
-        self, task: Task, choose: Callable[..., Tensor], acting: Any, carry: Carry, noise: Any
+        self, task: Task, choose: Callable[..., Any], acting: Any, carry: Any, noise: Any
     ) -> Any:
-        (state, age), (chance, uniform) = carry, noise
+        (state, age, memory), (chance, uniform) = carry, noise
         for_reset, for_step, _ = uniform.split([task.reset_noise, task.step_noise, 1], -1)
         obs = self._observe(task, state)
-        action = choose(acting, obs, chance)
+        action, memory = choose(acting, obs, chance, memory)
         after, reward, terminated, info = task.step(state, self._decoded(action), for_step)
         truncated = age + 1 >= self.limit
         over = terminated | truncated
         fresh = (
             task.restart(after, for_reset) if isinstance(task, Family) else task.reset(for_reset)
         )
-        carry = torch.where(over[:, None], fresh, after), (age + 1) * ~over
+        memory = None if memory is None else memory * ~over[:, None]
+        carry = torch.where(over[:, None], fresh, after), (age + 1) * ~over, memory
         info = flattened(info, reward.ndim)
         self.names = list(info)
         # In one tensor, since each result of a compiled function has a cost of its own.
@@ -118,13 +119,19 @@ class OnTensors(Envs):
         chance = self.members.tensor(actor.action_noise((steps, self.count)))
         return chance, self._uniform(self.streams, steps)
 
+    def _arguments(self, actor: Actor) -> tuple[Any, Any]:
+        return actor.acting_state(), (*self.carry, actor.memory and actor.memory.acting)
+
     def examples(self, actor: Actor) -> list[Example]:
         """Noise for no steps has the right shape, and leaves the streams as they are."""
         noise = (x.new_zeros(len(x), 1, *x.shape[2:]) for x in self._noise(actor, 0))
-        return [(self.scan, (actor.acting_state(), self.carry, tuple(noise)))]
+        return [(self.scan, (*self._arguments(actor), tuple(noise)))]
 
     def take(self, actor: Actor, steps: int) -> Taken:
-        self.carry, results = self.scan(actor.acting_state(), self.carry, self._noise(actor, steps))
+        carry, results = self.scan(*self._arguments(actor), self._noise(actor, steps))
+        self.carry = carry[:2]
+        if actor.memory:
+            actor.memory.acting = carry[2]
         obs, action, next_obs, numbers = (x.cpu().numpy() for x in results)
         reward, terminated, truncated, *values = np.ascontiguousarray(numbers.transpose(2, 0, 1, 3))
         info, over = dict(zip(self.names, values, strict=True)), terminated + truncated > 0

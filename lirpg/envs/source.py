@@ -20,8 +20,10 @@ BAD_ACTION = f"the policy gave an action that is NaN or infinite. {DIVERGED}"
 class Actor(Protocol):
     """What environments ask of a learner."""
 
-    # If it has them, each member's acting as a pure function, of (state, obs, noise).
-    choosers: Sequence[Callable[[Any, Tensor, Tensor], Tensor]]
+    # If it has them, each member's acting as a pure function, from (state, obs, noise, memory)
+    # to the actions and the next memory.
+    choosers: Sequence[Callable[..., tuple[Tensor, Any]]]
+    memory: Any  # None, or what has the policy's memory in `acting`, and can `forget` it
 
     def explore(self, obs: np.ndarray) -> np.ndarray: ...
 

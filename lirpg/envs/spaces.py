@@ -19,7 +19,7 @@ from gymnasium.spaces import (
 )
 
 from lirpg.errors import UsageError, suggest
-from lirpg.networks.images import Image, Observations, channel_order, unrecorded_order
+from lirpg.networks.images import Image, Observations, channel_order
 
 _LEAVES = (Box, Discrete, MultiDiscrete, MultiBinary)
 
@@ -194,15 +194,8 @@ class Spaces:
 
     @classmethod
     def from_state_dict(cls, saved: dict[str, Any]) -> "Spaces":
-        seen, actions = _space(saved["observation_space"]), _space(saved["action_space"])
-        unrecorded = [unrecorded_order(seen)] * len(_leaves(seen))
-        return cls(
-            seen,
-            actions,
-            saved["rescale"],
-            list(saved.get("channels", unrecorded)),
-            saved.get("keys"),
-        )
+        seen, actions = space_from(saved["observation_space"]), space_from(saved["action_space"])
+        return cls(seen, actions, saved["rescale"], list(saved["channels"]), saved["keys"])
 
 
 def _chosen(space: Space, role: str, names: Sequence[str]) -> list[str]:
@@ -334,12 +327,12 @@ def _describe(space: Any) -> tuple[Any, ...]:
     return "MultiBinary", space.n
 
 
-def _space(description: tuple[Any, ...]) -> Space:
+def space_from(description: tuple[Any, ...]) -> Space:
     match description:
         case "Dict", parts:
-            return Dict([(key, _space(part)) for key, part in parts])
+            return Dict([(key, space_from(part)) for key, part in parts])
         case "Tuple", parts:
-            return Tuple([_space(part) for part in parts])
+            return Tuple([space_from(part) for part in parts])
         case "Box", low, high, dtype:
             return Box(low, high, low.shape, np.dtype(dtype).type)
         case "Discrete", count, start, "int64":  # older gymnasium has no other type

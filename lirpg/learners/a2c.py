@@ -11,5 +11,5 @@ class A2C(OnPolicy):
     sampling = "rollouts"
 
     @staticmethod
-    def order(settings: Any, rows: int, rng: np.random.Generator) -> np.ndarray:
-        return np.arange(rows)[None]
+    def order(settings: Any, count: int, rng: np.random.Generator, length: int = 1) -> np.ndarray:
+        return np.arange(count)[None]

@@ -12,10 +12,13 @@ from lirpg.compilation import Program
 from lirpg.envs.normalizers import Normalizer
 from lirpg.envs.rollout import Rollout, flat
 from lirpg.envs.spaces import Spaces
+from lirpg.learners.memory import Memory
 from lirpg.members import Members
 from lirpg.meta.model import Model
 from lirpg.networks.layers import width
+from lirpg.networks.memory import with_memory
 from lirpg.rows import Rows
+from lirpg.trees import mapped
 
 Metrics = dict[str, Tensor]
 Reward = Callable[[Rollout], Tensor]  # to [P, T, N]
@@ -44,7 +47,8 @@ class Learner(Rows, ABC):
     rules: list[Any]
     actor: Model
     policy: Program  # of each rule's `act`
-    choosers: Sequence[Callable[[Any, Tensor, Tensor], Tensor]] = ()
+    choosers: Sequence[Callable[..., tuple[Tensor, Any]]] = ()
+    memory: Memory | None = None  # of a recurrent learner
 
     def __init__(self, members: Members, spaces: Spaces) -> None:
         self.members, self.config, self.spaces = members, members.config, spaces
@@ -80,27 +84,46 @@ class Learner(Rows, ABC):
 
     def explore(self, obs: np.ndarray) -> np.ndarray:
         """Actions to train on, for encoded observations [P, N, ...]."""
-        return self._actions(self.normalizer(obs), self.action_noise(obs.shape[1:2]))
+        seen, noise = self.normalizer(obs), self.action_noise(obs.shape[1:2])
+        if not self.memory:
+            return self._actions(seen, noise)
+        given = with_memory(self.tensor(seen), self.memory.acting), self.tensor(noise)
+        action, self.memory.acting = self.policy(self.actor.state.params, *given)
+        return action.cpu().numpy()
 
     def _actions(self, seen: np.ndarray, noise: np.ndarray) -> np.ndarray:
         params = self.actor.state.params
         if (action := self.policy.on_arrays(params, seen, noise)) is not None:
             return action
         if self.members.count == 1:
-            return self._own_actions(0, seen[0], noise[0])[None]
+            return self._own_actions(0, seen[0], noise[0])[0][None]
         return self.policy(params, self.tensor(seen), self.tensor(noise))[0].cpu().numpy()
 
-    def _own_actions(self, member: int, seen: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        arguments = self.actor.params(member), self.tensor(seen), self.tensor(noise)
-        return self.rules[member].act(*arguments)[0].cpu().numpy()
+    def _own_actions(
+        self, member: int, seen: np.ndarray, noise: np.ndarray, memory: Any = None
+    ) -> list[np.ndarray]:
+        given = with_memory(self.tensor(seen), mapped(self.tensor, memory)), self.tensor(noise)
+        return [x.cpu().numpy() for x in self.rules[member].act(self.actor.params(member), *given)]
 
     def act(self, obs: np.ndarray, rng: np.random.Generator | None, member: int = 0) -> np.ndarray:
-        """One member's actions, apart from training, and with no noise if there is no `rng`."""
+        """One member's actions, apart from training, as at the start of an episode."""
+        return self.act_on(obs, None, rng, member)[0]
+
+    def act_on(
+        self, obs: np.ndarray, memory: Any, rng: np.random.Generator | None, member: int
+    ) -> tuple[np.ndarray, Any]:
+        """The actions, with no noise if there is no `rng`, and any memory after them."""
         shape, seen = (len(obs), self.width), self.normalizer(obs, slice(member, member + 1))
         noise = np.zeros(shape) if rng is None else self.noise(member, rng, shape)
+        if self.memory:
+            empty = np.zeros((len(obs), self.memory.acting.shape[-1]))
+            action, memory = self._own_actions(
+                member, seen, noise, empty if memory is None else memory
+            )
+            return action, memory
         if self.members.count == 1:
-            return self._actions(seen[None], noise[None])[0]
-        return self._own_actions(member, seen, noise)
+            return self._actions(seen[None], noise[None])[0], None
+        return self._own_actions(member, seen, noise)[0], None
 
     @abstractmethod
     def learn(self, rollout: Rollout, reward: Reward) -> Metrics:
@@ -109,13 +132,19 @@ class Learner(Rows, ABC):
     def advance(self, rollout: Rollout) -> None:
         """After learning, which must see each observation just as the policy did when it acted."""
         self.normalizer.observe(flat(rollout.obs))
-        self.members.steps += rollout.reward[0].size
+        self.members.steps += rollout.reward[0].size * self.members.team
 
     def hurry(self) -> None:
         """Make the next rollout earn a step."""
 
     def cut(self, member: int, envs: list[int]) -> None:
         """These environments have dropped their episodes without finishing them."""
+
+    def inherit(self, parents: np.ndarray) -> None:
+        """Member i takes the networks, moments and normaliser of member `parents[i]`."""
+        self.normalizer.inherit(parents)
+        for model in self.models.values():
+            model.state = mapped(lambda x: x[parents], model.state)
 
     def start_from(self, member: int, saved: dict[str, Any]) -> None:
         """Take another run's networks and normaliser, and none of its progress."""

@@ -68,7 +68,7 @@ class Lives(Learner):
         self.network = Network(module, optimizer_for(config, module))
         self.rule = PolicyGradient(self._agent, self.network.optimizer, config, spaces)
         self.order = resolve(LEARNERS[config.algo].learner, "algo").order
-        self.choosers = [self.choose]
+        self.choosers = [lambda *seen: (self.actions(*seen[:3]), None)]
         self.rates = Rates(
             members.setting(lambda own: own.learner.lr),
             coefficients(members),
@@ -109,7 +109,7 @@ class Lives(Learner):
         return self.agents.params, self.rates.epsilon
 
     @torch.no_grad()
-    def choose(self, state: tuple[Tensor, ...], obs: Tensor, noise: Tensor) -> Tensor:
+    def actions(self, state: tuple[Tensor, ...], obs: Tensor, noise: Tensor) -> Tensor:
         """An action for each agent."""
         uniform = noise[:, None, : self.width]
         shaped = -(-uniform.clamp(min=1e-30).log()).log() if self.choices else normal(uniform)
@@ -117,7 +117,7 @@ class Lives(Learner):
 
     def explore(self, obs: np.ndarray) -> np.ndarray:
         arguments = self.acting_state(), *map(self.tensor, (obs, self.action_noise(obs.shape[1:2])))
-        return self.choose(*mapped(lambda x: x[0], arguments)).cpu().numpy()[None]
+        return self.actions(*mapped(lambda x: x[0], arguments)).cpu().numpy()[None]
 
     def act(self, obs: np.ndarray, rng: np.random.Generator | None, member: int = 0) -> np.ndarray:
         """Those of an agent that has learned nothing, for a trial of the environment."""
@@ -180,7 +180,7 @@ class QLearners(Lives):
         return self._agent(params, obs, value=False)[0].logits
 
     @torch.no_grad()
-    def choose(self, state: tuple[Tensor, ...], obs: Tensor, noise: Tensor) -> Tensor:
+    def actions(self, state: tuple[Tensor, ...], obs: Tensor, noise: Tensor) -> Tensor:
         values = torch.vmap(self._q)(state[0], obs[:, None])[:, 0]
         allowed = (values == values.amax(-1, keepdim=True)) | (noise[:, -1:] < state[1])
         action = torch.where(allowed, noise[:, :-1], -1).argmax(-1)  # ties are broken at random

@@ -56,6 +56,7 @@ class OffPolicy(Learner):
         self.policy = Program(members, [rule.act for rule in self.rules])
         self.step = Program(members, [rule.step for rule in self.rules])
         self.update_every, self.owed = math.ceil(self.settings.update_every), 0
+        self.warmup = self.settings.warmup_steps * members.team  # each agent has its own
         self.price = Fraction(self.settings.update_every).limit_denominator(1000)
         self.replay = [Replay(own.learner.buffer_size, own.env.num_envs) for own in members.configs]
 
@@ -94,7 +95,7 @@ class OffPolicy(Learner):
         self.actor.state, self.critic.state, self.targets["actor"], self.targets["critic"] = nets
 
     def explore(self, obs: np.ndarray) -> np.ndarray:
-        if self.members.steps < self.settings.warmup_steps and not self.config.init_from:
+        if self.members.steps < self.warmup and not self.config.init_from:
             shape = obs.shape[1], self.width
             return np.array([rng.uniform(-1, 1, shape) for rng in self.streams[0]])
         return super().explore(obs)
@@ -103,7 +104,7 @@ class OffPolicy(Learner):
         """Store a rollout, and return how many times `cycles` cycles are now due."""
         for member in self.members.active:
             self.replay[member].add(rollout.of(member))
-        if self.members.steps < self.settings.warmup_steps:
+        if self.members.steps < self.warmup:
             return 0
         earned = rollout.reward[0].size * self.price.denominator
         due, self.owed = divmod(self.owed + earned, cycles * self.delay * self.price.numerator)
@@ -112,7 +113,7 @@ class OffPolicy(Learner):
     def advance(self, rollout: Rollout) -> None:
         before = self.members.steps
         super().advance(rollout)
-        warm = before < max(self.settings.warmup_steps, 1) <= self.members.steps
+        warm = before < max(self.warmup, 1) <= self.members.steps
         undecided = self.config.env.normalize_obs == "auto" and not self.config.init_from
         if warm and undecided and self.spaces.has_scale:
             self.members.each(self._choose_normalizer)
@@ -124,7 +125,7 @@ class OffPolicy(Learner):
             self.normalizer.enable(member, seen.reshape(-1, *seen.shape[2:]))
 
     def hurry(self) -> None:
-        self.members.steps = max(self.members.steps, self.settings.warmup_steps)
+        self.members.steps = max(self.members.steps, self.warmup)
 
     def draw(self, newest: Rollout, cycles: int = 1) -> list[Draw]:
         size = self.delay * self.settings.batch_size
@@ -168,6 +169,10 @@ class OffPolicy(Learner):
 
     def cut(self, member: int, envs: list[int]) -> None:
         self.replay[member].cut(envs)
+
+    def inherit(self, parents: np.ndarray) -> None:
+        super().inherit(parents)
+        self.targets = {name: params[parents] for name, params in self.targets.items()}
 
     def start_from(self, member: int, saved: dict[str, Any]) -> None:
         super().start_from(member, saved)

@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import starmap
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,15 @@ from lirpg.envs.rollout import Rollout, flat
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, describe
 from lirpg.learners.base import Learner, Metrics, Reward
+from lirpg.learners.memory import Memory
 from lirpg.learners.policy_gradient import Batch, Coefficients, Played, PolicyGradient, Samples
 from lirpg.members import Members
 from lirpg.meta.functional import trainable
 from lirpg.meta.model import Model, Network
 from lirpg.meta.optimizers import Optimizer
 from lirpg.networks.actor_critic import ActorCritic
+from lirpg.networks.memory import RecurrentActorCritic, with_memory
+from lirpg.trees import mapped
 
 # Over more steps than this, working out the advantages is too small a share of the time to compile.
 _SHORT_ROLLOUT = 128
@@ -70,10 +75,22 @@ class OnPolicy(Learner):
         self.step = Scan(members, [rule.step for rule in self.rules], mean=True)
         self.value = self.per_rollout([rule.value for rule in self.rules])
         self.advantages = self.per_rollout([rule.advantages for rule in self.rules])
+        # The rows of each run of consecutive steps. Without memory, a run is one step.
+        by_copy = np.arange(self.rows).reshape(
+            -1, length := self.config.sequence_length, self.config.copies
+        )
+        self.sequences = by_copy.swapaxes(1, 2).reshape(-1, length)
+        if self.config.network.memory:
+            self.memory, self.STATE = Memory(members, networks), (*self.STATE, "memory")  # type: ignore[misc]
 
     def _network(self, _: int, config: Config) -> Network:
+        shape = self.spaces.obs, self.spaces.action, config.network
         with seeding.torch_stream(config.seed, "agent"):
-            module = ActorCritic(self.spaces.obs, self.spaces.action, config.network)
+            module = (
+                RecurrentActorCritic(*shape, config.sequence_length)
+                if config.network.memory
+                else ActorCritic(*shape)
+            )
         return Network(module.to(config.device), optimizer_for(config, module))
 
     def per_rollout(self, functions: Sequence[Callable[..., Any]]) -> Program:
@@ -86,11 +103,19 @@ class OnPolicy(Learner):
     def lr(self) -> Tensor:
         return self.tensor(self.rate * self.lr_factor)
 
-    def beyond(self, rollout: Rollout, values: Callable[[np.ndarray], Any]) -> list[Tensor]:
-        """For `Played`, from each critic that `values` puts raw observations to.
+    def played(self, rollout: Rollout, values: Callable[..., Any]) -> list[Played]:
+        """As each critic sees it. `values(raw observations, memory)` gives each one's values."""
+        obs, before, after = self.tensor(self.normalizer(flat(rollout.obs))), None, None
+        if self.memory:
+            before, after = self.memory.along(self.actor.state.params, obs, rollout.done)
+        seen = with_memory(obs, before), *map(self.tensor, (flat(rollout.action), ~rollout.done))
+        return [Played._make((*seen, each)) for each in self._beyond(rollout, after, values)]
 
-        Few rows need it, and their number varies. So they go in blocks of one size, which can be
-        compiled, and in which a member's places do not depend on the others.
+    def _beyond(self, rollout: Rollout, memory: Any, values: Callable[..., Any]) -> list[Tensor]:
+        """Few rows need V(s′) worked out, and their number varies.
+
+        So they go in blocks of one size, which can be compiled, and in which a member's places do
+        not depend on the others.
         """
         stops, envs = rollout.done.copy(), rollout.done.shape[2]
         stops[:, -1] = True
@@ -99,32 +124,36 @@ class OnPolicy(Learner):
         block = min(rows, envs if self.spaces.bytes else max(2 * envs, rows // 16))
         count = max(1, -(-needed.sum(1).max() // block))
         order = np.argsort(~needed, 1, stable=True).take(range(count * block), 1, mode="wrap")
-        blocks = np.split(flat(rollout.next_obs)[members, order], count, 1)
+        following = flat(rollout.next_obs), memory
+        blocks = (
+            mapped(itemgetter((members, part)), following) for part in np.split(order, count, 1)
+        )
         places, mask = self.tensor(order[:, :rows]), self.tensor(needed)
-        found = (torch.cat(parts, 1) for parts in zip(*map(values, blocks), strict=True))
+        found = (torch.cat(parts, 1) for parts in zip(*starmap(values, blocks), strict=True))
         spread = (x.new_zeros(needed.shape).scatter_(1, places, x[:, :rows]) for x in found)
         return [x.where(mask, 0).view(stops.shape) for x in spread]
-
-    def played(self, rollout: Rollout, beyond: Tensor) -> Played:
-        seen = self.normalizer(flat(rollout.obs)), flat(rollout.action), ~rollout.done
-        return Played._make((*map(self.tensor, seen), beyond))
 
     def samples(self, rollout: Rollout, reward: Tensor) -> Samples:
         params = self.actor.state.params
 
-        def value(obs: np.ndarray) -> tuple[Tensor]:
-            return self.value(params, self.tensor(self.normalizer(obs)))
+        def value(obs: np.ndarray, memory: Tensor | None) -> tuple[Tensor]:
+            return self.value(params, with_memory(self.tensor(self.normalizer(obs)), memory))
 
-        played = self.played(rollout, *self.beyond(rollout, value))
-        return Samples(*played[:2], *self.advantages(params, played, reward, self.coef))
+        (played,) = self.played(rollout, value)
+        return played.samples(*self.advantages(params, played, reward, self.coef))
 
     @staticmethod
     @abstractmethod
-    def order(settings: Any, rows: int, rng: np.random.Generator) -> np.ndarray:
-        """[steps, B]: the rows of each of a member's steps on a rollout."""
+    def order(settings: Any, count: int, rng: np.random.Generator, length: int = 1) -> np.ndarray:
+        """[steps, B / length]: which of `count` sequences each step on a rollout trains on."""
 
     def minibatches(self) -> np.ndarray:
-        return np.array([self.order(self.settings, self.rows, rng) for rng in self.streams[1]])
+        """[P, steps, B]: the rows of each step."""
+        count, length = self.sequences.shape
+        chosen = np.array(
+            [self.order(self.settings, count, rng, length) for rng in self.streams[1]]
+        )
+        return self.sequences[chosen].reshape(*chosen.shape[:2], -1) if length > 1 else chosen
 
     def train(self, samples: Samples, minibatches: np.ndarray, coef: Coefficients) -> Metrics:
         whole, rows = Batch(samples, self.lr, coef), (self.tensor(minibatches),)
@@ -133,3 +162,12 @@ class OnPolicy(Learner):
 
     def learn(self, rollout: Rollout, reward: Reward) -> Metrics:
         return self.train(self.samples(rollout, reward(rollout)), self.minibatches(), self.coef)
+
+    def advance(self, rollout: Rollout) -> None:
+        super().advance(rollout)
+        if self.memory:
+            self.memory.advance()
+
+    def cut(self, member: int, envs: list[int]) -> None:
+        if self.memory:
+            self.memory.cut(member, envs)

@@ -15,7 +15,9 @@ from lirpg.meta import State
 from lirpg.meta.functional import tracked
 from lirpg.meta.losses import surrogate
 from lirpg.meta.optimizers import Optimizer
+from lirpg.networks.memory import with_memory
 from lirpg.returns import gae, same_shape, standardize
+from lirpg.trees import mapped
 
 Loss = tuple[str | None, str]  # a user's `module:Name`, and the config key that names it
 
@@ -46,7 +48,7 @@ class Values(NamedTuple):
 class Played(NamedTuple):
     """A rollout, as one critic sees it."""
 
-    obs: Tensor  # T·N rows
+    obs: Any  # T·N rows, which are `Remembered` for a recurrent learner
     action: Tensor
     goes_on: Tensor  # [T, N]
     beyond: Tensor  # [T, N]: V(s′) at a time limit and in the last row, and otherwise 0
@@ -57,18 +59,25 @@ class Played(NamedTuple):
         following = torch.where(self.goes_on[:-1], now[1:], self.beyond[:-1])
         return Values(now, torch.cat([following, self.beyond[-1:]]), self.goes_on)
 
+    def samples(self, *rest: Tensor) -> "Samples":
+        """Of all the members. The memory of a rollout's first step has been emptied already."""
+        if not isinstance(obs := self.obs, Tensor):
+            ended = torch.cat([torch.zeros_like(self.goes_on[:, :1]), ~self.goes_on[:, :-1]], 1)
+            obs = obs._replace(first=ended.flatten(1))
+        return Samples(obs, self.action, *rest)
+
 
 class Samples(NamedTuple):
     """Rows of a rollout."""
 
-    obs: Tensor
+    obs: Any
     action: Tensor
     log_prob: Tensor  # under the policy that acted
     value: Tensor  # of the critic, at that time
     advantage: Tensor
 
     def __call__(self, rows: Tensor) -> "Samples":
-        return Samples._make(column[rows] for column in self)
+        return mapped(lambda column: column[rows], self)
 
 
 class Batch(NamedTuple):
@@ -97,12 +106,14 @@ class PolicyGradient:
         self.own_loss = config.learner.policy_loss, f"{config.section}.policy_loss"
 
     @torch.no_grad()
-    def act(self, params: Tensor, obs: Tensor, noise: Tensor) -> tuple[Tensor]:
-        policy, _ = self.agent(params, obs, value=False)
-        return (policy.sample(noise).view(-1, *self.action_shape),)
+    def act(self, params: Tensor, obs: Any, noise: Tensor) -> tuple[Tensor, ...]:
+        """The actions and, if `obs` is `Remembered`, the policy's memory after them."""
+        wanted = {} if isinstance(obs, Tensor) else {"remember": True}
+        policy, memory = self.agent(params, obs, value=False, **wanted)
+        return policy.sample(noise).view(-1, *self.action_shape), *[memory] * len(wanted)
 
     @torch.no_grad()
-    def value(self, params: Tensor, obs: Tensor) -> tuple[Tensor]:
+    def value(self, params: Tensor, obs: Any) -> tuple[Tensor]:
         return (self.agent(params, obs)[1],)
 
     def survey(self, params: Tensor, played: Played) -> tuple[Tensor, Values]:
@@ -169,8 +180,11 @@ class PolicyGradient:
         policy, _ = self.agent(state.params, outer.samples.obs, value=False)
         return self._policy_loss(policy.log_prob(outer.samples.action), *outer)
 
-    def choose(self, state: tuple[Tensor, ...], obs: Tensor, noise: Tensor) -> Tensor:
+    def choose(
+        self, state: tuple[Tensor, ...], obs: Tensor, noise: Tensor, memory: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
         """As `act`, on raw observations. `state` is θ, and the normaliser's numbers if it is on."""
         params, *numbers = state
         seen = ((obs - numbers[0]) * numbers[1]).clamp(-CLIP, CLIP) if numbers else obs
-        return self.act(params, seen, noise)[0]
+        action, *after = self.act(params, with_memory(seen, memory), noise)
+        return action, after[0] if after else None

@@ -11,8 +11,8 @@ class PPO(OnPolicy):
     sampling = "minibatches"
 
     @staticmethod
-    def order(settings: Any, rows: int, rng: np.random.Generator) -> np.ndarray:
-        """Each epoch leaves out the few rows that do not fill a minibatch."""
-        size = settings.minibatch_size
-        epochs = [rng.permutation(rows) for _ in range(settings.epochs)]
-        return np.array(epochs)[:, : rows // size * size].reshape(-1, size)
+    def order(settings: Any, count: int, rng: np.random.Generator, length: int = 1) -> np.ndarray:
+        """Each epoch leaves out the few that do not fill a minibatch."""
+        size = settings.minibatch_size // length
+        epochs = [rng.permutation(count) for _ in range(settings.epochs)]
+        return np.array(epochs)[:, : count // size * size].reshape(-1, size)

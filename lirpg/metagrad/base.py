@@ -43,13 +43,26 @@ class MetaLearner(Rows):
         """[P, learned weights]: how steadily a meta-gradient has asked for more of each."""
         return None
 
+    def settings(self, member: int) -> dict[str, float]:
+        """The present value of each in `meta.learn`."""
+        return {}
+
     def metrics(self, member: int) -> dict[str, float]:
         """For a log point."""
-        return self.reward.metrics(member, self.slopes())
+        settings = {f"meta/{name}": value for name, value in self.settings(member).items()}
+        return self.reward.metrics(member, self.slopes()) | settings
 
-    def waiting(self, member: int) -> bool:
-        """Whether weights would have been learned by now, had the objective given evidence."""
-        return self.reward.waiting(member)
+    def unmoved(self, member: int) -> str | None:
+        """For the end of a run: why η is still as it started, if it should not be."""
+        return (
+            (
+                "there was no evidence that the objective depends on any term, so the weights are "
+                "as they started. It takes some dozens of episodes that differ in their score: "
+                "train for longer, or start from weights that earn the objective now and then"
+            )
+            if self.reward.waiting(member)
+            else None
+        )
 
     def intrinsic_reward(self, rollout: Rollout) -> Tensor | None:
         """[P, T, N], for the logs."""

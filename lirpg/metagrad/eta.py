@@ -21,8 +21,11 @@ from lirpg.meta import Adam, RMSprop, State, call
 from lirpg.meta.functional import trainable, unflatten
 from lirpg.meta.model import Model, Network
 from lirpg.meta.optimizers import Optimizer, Partitioned
+from lirpg.metagrad.implicit import further_terms
+from lirpg.metagrad.settings import Settings, from_free
 from lirpg.networks.actor_critic import Critic
 from lirpg.networks.layers import Trunk, to_float
+from lirpg.networks.memory import Informed, Remembered
 from lirpg.rewards.component import Component, Seen
 from lirpg.rewards.mixture import Mixture
 from lirpg.rewards.weighted import Inputs, Weighted
@@ -36,6 +39,7 @@ class Outputs(NamedTuple):
     rewards: list[Tensor]
     penalty: Any
     value: Any  # V_ex, if observations were given
+    settings: dict[str, Tensor]  # of the learner, those that are learned
 
     @property
     def metrics(self) -> Metrics:
@@ -62,10 +66,15 @@ class _Networks(nn.Module):
             with seeding.torch_stream(config.seed, "reward", 1):
                 if paired:
                     torch.set_rng_state(paired.stream)
-                self.extrinsic_critic = Critic(*seen, config.network, self.shared[0])
+                self.extrinsic_critic = (
+                    Informed(seen[0], config.network)
+                    if config.network.memory
+                    else Critic(*seen, config.network, self.shared[0])
+                )
+        self.settings = Settings(config)
 
     def forward(
-        self, inputs: Sequence[Inputs], obs: Tensor | None = None, rows: Tensor | None = None
+        self, inputs: Sequence[Inputs], obs: Any = None, rows: Tensor | None = None
     ) -> Outputs:
         """`obs` are the observations of these `rows` of `inputs`, if there are any inputs."""
         trunk = self.shared[0]
@@ -73,14 +82,17 @@ class _Networks(nn.Module):
             results = [self.reward(each) for each in inputs]
         penalty = sum(self._penalty(parts) for _, parts in results if self.penalty)
         value = None
-        if obs is not None:
+        if isinstance(obs, Remembered):
+            value = self.extrinsic_critic(obs)
+        elif obs is not None:
             seen = obs = to_float(obs)
             if features and rows is not None:
                 seen = torch.cat(features).index_select(0, rows)
             elif trunk:
                 seen = trunk(obs)
             value = self.extrinsic_critic(obs, seen)
-        return Outputs([reward for reward, _ in results], penalty / max(1, len(results)), value)
+        rewards = [reward for reward, _ in results]
+        return Outputs(rewards, penalty / max(1, len(results)), value, self.settings())
 
     def intrinsic(self, seen: Seen) -> Tensor:
         return self.reward.value(INTRINSIC, seen)
@@ -121,9 +133,9 @@ def _rounds_per_step(config: Config, delay: int) -> float:
 class OwnEta(Network):
     """One member's. It is one vector, and each of its parts has its own optimiser and rate.
 
-    Those are the learned weights, their functions of the state, each term's own parameters, and
-    the extrinsic critic. The weights' rate is 0: their optimiser only averages the meta-gradient,
-    for `Weighting` to read.
+    Those are the learned weights, their functions of the state, each term's own parameters, the
+    extrinsic critic, and the learner's settings. The weights' rate is 0: their optimiser only
+    averages the meta-gradient, for `Weighting` to read.
     """
 
     module: _Networks
@@ -135,6 +147,8 @@ class OwnEta(Network):
         parts = list(self._parts(module))
         super().__init__(module, Partitioned(parts))
         self.rates = [optimizer.lr for _, optimizer in parts]
+        terms = config.meta.neumann_terms if config.meta.estimator == "implicit" else 1
+        self.beyond = partial(further_terms, terms)
 
     def _parts(self, module: _Networks) -> Iterator[tuple[int, Optimizer]]:
         config, reward = self.config, module.reward
@@ -154,11 +168,13 @@ class OwnEta(Network):
                 yield size_of(component.term), Adam(lr, eps=_TINY, max_grad_norm=norm)
         if critic and not paired:
             yield critic, paper(config.learner.lr, max_grad_norm=norm)
+        if config.meta.learn:
+            yield len(config.meta.learn), Adam(config.meta.learn_lr * self.rounds, eps=_TINY)
 
     def reward_step(self, grad: Tensor, state: State, lr: Tensor) -> State:
         """η ← η − β ∇η."""
         if self.config.meta.frozen:  # the critic still learns, so that the metrics mean the same
-            pieces = self._outside(grad, self.module.reward)
+            pieces = self._outside(grad, self.module.reward, self.module.settings)
             grad = torch.cat([piece * outside for piece, outside in pieces])
         return self.optimizer.apply(grad, state, lr)
 
@@ -207,6 +223,12 @@ class Eta(Model):
         count, mean, square = (x.cpu().numpy().astype(float) for x in self.state.moments[:3])
         size = np.sqrt(square * (1 - self.networks[0].memory ** count[:, None]))
         return -np.divide(mean, size, 0 * mean, where=size > 0).clip(-1, 1)
+
+    def settings(self, member: int) -> dict[str, float]:
+        """They are the last numbers of η."""
+        names = self.reward.config.meta.learn
+        free = self.state.params[member, self.state.params.shape[1] - len(names) :]
+        return {name: float(from_free(name, x)) for name, x in zip(names, free, strict=True)}
 
     def take_weights(self) -> None:
         """Copy the learned weights into η, after `Weighting` has moved them."""

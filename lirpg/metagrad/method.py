@@ -48,13 +48,21 @@ def meta_loss(
 
 
 def meta_gradient(
-    learner: Rule, teach: Callable[[Tensor], Lesson], eta: Tensor, state: Any, outer_batch: Any
+    learner: Rule,
+    teach: Callable[[Tensor], Lesson],
+    eta: Tensor,
+    state: Any,
+    outer_batch: Any,
+    beyond: Callable[[Tensor, Any, Any], Any] = lambda *_: 0,
 ) -> tuple[Any, Tensor, Metrics]:
-    """θ′, which the learner keeps, and ∇η L_ex, which is taken through it."""
+    """θ′, which the learner keeps, and ∇η L_ex, which is taken through it.
+
+    An estimator that looks `beyond` these steps adds to the loss, given L_ex, θ and θ′.
+    """
     eta, state = mapped(lambda x: x.detach().requires_grad_(), (eta, state))
     lesson = teach(eta)
     loss, updated, metrics = meta_loss(learner, state, lesson.batches, outer_batch)
-    (gradient,) = torch.autograd.grad(loss + lesson.loss, eta)
+    (gradient,) = torch.autograd.grad(loss + lesson.loss + beyond(loss, state, updated), eta)
     with torch.no_grad():
         gain = learner.outer_loss(state, outer_batch) - loss
     metrics = metrics | (lesson.metrics or {}) | {"meta/loss": loss, "meta/gain": gain}

@@ -15,7 +15,7 @@ from lirpg.meta.model import Network
 from lirpg.metagrad.eta import OwnEta
 from lirpg.metagrad.method import Lesson, meta_gradient
 from lirpg.metagrad.unroll import Unroll
-from lirpg.rewards.mixture import Mixture, outer_gamma
+from lirpg.rewards.mixture import Mixture
 from lirpg.rewards.weighted import Inputs
 from lirpg.rows import with_row
 
@@ -49,7 +49,9 @@ class _MetaStep:
 
         seen = torch.cat([batch.transitions.obs.flatten(0, 1) for batch in batches])
         outer = OuterBatch(seen if held_out is None else held_out, q)
-        updated, gradient, metrics = meta_gradient(self.rule, teach, eta, nets, outer)
+        updated, gradient, metrics = meta_gradient(
+            self.rule, teach, eta, nets, outer, self.eta.beyond
+        )
 
         judged = nets._replace(critic=critic, target_critic=target)
         for batch, (objective, weights, discount) in zip(batches, extrinsic, strict=True):
@@ -67,8 +69,9 @@ class FromReplay(Unroll):
     def __init__(self, learner: OffPolicy, reward: Mixture) -> None:
         super().__init__(learner, reward, learner.delay)
         self.extrinsic = self.models["extrinsic_critic"] = learner.new_critic("reward", 1)
-        self.target, self.gamma = self.extrinsic.state.params, self.members.numbers(outer_gamma)
-        self.span = learner.delay * self.settings.unroll
+        self.target = self.extrinsic.state.params
+        self.gamma = self.members.numbers(lambda own: own.outer_gamma)
+        self.span = learner.delay * self.options.unroll
         steps = map(_MetaStep, learner.rules, self.eta.networks, self.extrinsic.networks)
         self.meta_update = Program(self.members, [own.meta_update for own in steps])
 
@@ -85,15 +88,15 @@ class FromReplay(Unroll):
             columns, _ = learner.replay[member].sample(self.stream[member], size, 1)
             return columns["obs"][0]
 
-        if self.settings.outer_data == "same":
+        if self.options.outer_data == "same":
             return None
         size = learner.settings.batch_size
         return learner.tensor(learner.normalizer(self.members.stacked(sample)))
 
     def update(self, rollout: Rollout) -> Metrics:
         learner, logs = self.learner, []
-        for _ in range(learner.remember(rollout, self.settings.unroll)):
-            data = zip(*map(self.data, learner.draw(rollout, self.settings.unroll)), strict=True)
+        for _ in range(learner.remember(rollout, self.options.unroll)):
+            data = zip(*map(self.data, learner.draw(rollout, self.options.unroll)), strict=True)
             before = learner.state, self.extrinsic.state, self.target
             after, metrics = self._meta_step(1, before, *data, self._held_out())
             learner.state, self.extrinsic.state, self.target = after

@@ -20,11 +20,12 @@ from lirpg.learners.policy_gradient import (
     Values,
 )
 from lirpg.meta import State
-from lirpg.metagrad.eta import OwnEta, paired_term
+from lirpg.metagrad.eta import Outputs, OwnEta, paired_term
 from lirpg.metagrad.method import Lesson, meta_gradient
 from lirpg.metagrad.split import Split
 from lirpg.metagrad.unroll import Unroll, gain_over_start
-from lirpg.rewards.mixture import Mixture, outer_gamma
+from lirpg.networks.memory import with_memory
+from lirpg.rewards.mixture import Mixture
 from lirpg.rewards.weighted import Inputs
 from lirpg.trees import joined, leaves, mapped, rebuild
 
@@ -35,7 +36,7 @@ class Data(NamedTuple):
     samples: Samples  # with the extrinsic advantages
     values: Values  # of the learner's own critic
     inputs: Inputs  # what the reward reads
-    seen: Tensor  # the observations, as V_ex reads them
+    seen: Any  # the observations, as V_ex reads them
     judged: Tensor  # V_ex
 
 
@@ -65,24 +66,27 @@ class MetaStep:
         samples = joined([each.samples for each in data])
 
         def teach(eta: Tensor) -> Lesson:
-            advantage, loss, metrics = self.taught(eta, data, rows.flatten(), numbers)
-            return Lesson(self.batches(samples, advantage[rows], rows, numbers), loss, metrics)
+            advantage, coef, loss, metrics = self.taught(eta, data, rows.flatten(), numbers)
+            batches = self.batches(samples, advantage[rows], rows, numbers._replace(coef=coef))
+            return Lesson(batches, loss, metrics)
 
         outer = self.outer_batch(samples, rows, held_out, numbers)
-        state, gradient, metrics = meta_gradient(self.rule, teach, eta, state, outer)
+        state, gradient, metrics = meta_gradient(
+            self.rule, teach, eta, state, outer, self.eta.beyond
+        )
         return state, gradient, metrics | self.eta.metrics(gradient)
 
     def taught(
         self, eta: Tensor, data: tuple[Data, ...], rows: Tensor, numbers: Numbers, steps: int = 1
-    ) -> tuple[Tensor, Tensor, Metrics]:
-        """Every row's advantage under the reward of η, and the rest of η's loss for `steps`."""
+    ) -> tuple[Tensor, Coefficients, Tensor, Metrics]:
+        """Every row's advantage and the settings under η, and the rest of η's loss for `steps`."""
         columns = joined([(each.seen, each.judged, each.samples.advantage) for each in data])
-        obs, old, extrinsic = (column[rows] for column in columns)
+        obs, old, extrinsic = mapped(lambda column: column[rows], columns)
         outputs = self.eta(eta, [each.inputs for each in data], obs, rows)
         value_loss = self.rule.value_loss(outputs.value, old, old + extrinsic, numbers.coef)
         loss = steps * outputs.penalty + numbers.value_coef * value_loss
-        advantage = _advantages(outputs.rewards, data, numbers.coef)
-        return advantage, loss, outputs.metrics | {"loss/extrinsic_value": value_loss}
+        metrics = outputs.metrics | {"loss/extrinsic_value": value_loss}
+        return *_advantages(outputs, data, numbers.coef), loss, metrics
 
     def batches(
         self, samples: Samples, advantages: Tensor, rows: Tensor, numbers: Numbers
@@ -105,11 +109,11 @@ class MetaStep:
         return (theta, self.eta.reward_step(gradient, eta, rates)), metrics
 
     @torch.no_grad()
-    def plain_advantages(self, eta: Tensor, data: Data, coef: Coefficients) -> tuple[Tensor]:
-        return (_advantages(self.eta(eta, [data.inputs]).rewards, (data,), coef),)
+    def plain_advantages(self, eta: Tensor, data: Data, coef: Coefficients) -> Any:
+        return _advantages(self.eta(eta, [data.inputs]), (data,), coef)
 
     @torch.no_grad()
-    def both_values(self, theta: Tensor, eta: Tensor, obs: Tensor, seen: Tensor) -> Any:
+    def both_values(self, theta: Tensor, eta: Tensor, obs: Any, seen: Any) -> Any:
         return *self.rule.value(theta, obs), self.eta(eta, (), seen).value
 
     @torch.no_grad()
@@ -122,9 +126,11 @@ class MetaStep:
         return log_prob, *values[:2], judged.now.flatten(), judged.advantage(reward, outer)
 
 
-def _advantages(rewards: list[Tensor], data: tuple[Data, ...], coef: Coefficients) -> Tensor:
-    pairs = zip(data, rewards, strict=True)
-    return joined([each.values.advantage(reward, coef) for each, reward in pairs])
+def _advantages(
+    outputs: Outputs, data: tuple[Data, ...], coef: Coefficients
+) -> tuple[Tensor, Coefficients]:
+    coef, pairs = coef._replace(**outputs.settings), zip(data, outputs.rewards, strict=True)
+    return joined([each.values.advantage(reward, coef) for each, reward in pairs]), coef
 
 
 class _OnPolicy(Unroll):
@@ -139,7 +145,8 @@ class _OnPolicy(Unroll):
         self.values = learner.per_rollout([own.both_values for own in self.own])
         self.survey = learner.per_rollout([own.survey for own in self.own])
         self.outer = learner.coef._replace(
-            gamma=members.setting(outer_gamma), gae_lambda=members.setting(_outer_lambda)
+            gamma=members.setting(lambda own: own.outer_gamma),
+            gae_lambda=members.setting(lambda own: own.outer_lambda),
         )
         paired = paired_term(self.config, reward.weighted[0])
         # A borrowed reward keeps its own normaliser, and V_ex reads the same features.
@@ -161,32 +168,27 @@ class _OnPolicy(Unroll):
         params = learner.actor.state.params, self.eta.state.params
         normalizers = learner.normalizer, self.normalizer
 
-        def values(obs: np.ndarray) -> Any:
-            return self.values(*params, *(learner.tensor(own(obs)) for own in normalizers))
+        def values(obs: np.ndarray, memory: Tensor | None) -> Any:
+            seen = (with_memory(learner.tensor(own(obs)), memory) for own in normalizers)
+            return self.values(*params, *seen)
 
-        mixed, extrinsic = learner.beyond(rollout, values)
-        played = learner.played(rollout, mixed)
-        seen = played._replace(beyond=extrinsic)
+        played, seen = learner.played(rollout, values)
         if self.normalizer is not learner.normalizer:
-            seen = seen._replace(obs=learner.tensor(self.normalizer(flat(rollout.obs))))
+            obs = learner.tensor(self.normalizer(flat(rollout.obs)))
+            seen = seen._replace(obs=with_memory(obs, learner.memory and seen.obs.memory))
         objective = self.reward.objective(rollout, inputs)
         found = self.survey(*params, played, seen, objective, self.outer)
         log_prob, now, following, judged, advantage = found
-        samples = Samples(played.obs, played.action, log_prob, now.flatten(1), advantage)
+        samples = played.samples(log_prob, now.flatten(1), advantage)
         return Data(samples, Values(now, following, played.goes_on), inputs, seen.obs, judged)
 
     def _plain_steps(self, data: Data, minibatches: np.ndarray) -> list[Metrics]:
         """Steps that the reward learns nothing from."""
         if not (count := minibatches.shape[1]):
             return []
-        coef = self.learner.coef
-        (advantage,) = self.advantages(self.eta.state.params, data, coef)
+        advantage, coef = self.advantages(self.eta.state.params, data, self.learner.coef)
         samples = data.samples._replace(advantage=advantage)
         return [self.learner.train(samples, minibatches, coef)] * count
-
-
-def _outer_lambda(config: Any) -> float:
-    return config.learner.gae_lambda if config.meta.gae_lambda is None else config.meta.gae_lambda
 
 
 class WithinRollouts(_OnPolicy):
@@ -195,11 +197,13 @@ class WithinRollouts(_OnPolicy):
     def __init__(self, learner: OnPolicy, reward: Mixture) -> None:
         super().__init__(learner, reward)
         self.both_steps = Scan(self.members, [own.both_steps for own in self.own], mean=True)
-        if self.eta.every > 1:
+        # A split passes only the advantages back to η, and the entropy's weight is not in them.
+        self.splits = self.eta.every > 1 and "entropy_coef" not in self.options.learn
+        if self.splits:
             self.meta_update = Split(self.members, self.own, self.advantages)
 
     def update(self, rollout: Rollout) -> Metrics:
-        learner, unroll = self.learner, self.settings.unroll
+        learner, unroll = self.learner, self.options.unroll
         data, minibatches = self.data(rollout), learner.minibatches()
         whole = minibatches.shape[1] // unroll * unroll
         unrolls = minibatches[:, :whole].reshape(len(minibatches), -1, unroll, minibatches.shape[2])
@@ -229,9 +233,9 @@ class WithinRollouts(_OnPolicy):
 
     def _in_groups(self, data: tuple[Data], chosen: Any, numbers: Numbers) -> list[Metrics]:
         actor, logs = self.learner.actor, []
-        size = self.eta.every if self.probed is None else 1
+        size = self.eta.every if self.splits and self.probed is None else 1
         for first in range(0, chosen[0].shape[1], size):
-            part = slice(first, first + size) if self.eta.every > 1 else first
+            part = slice(first, first + size) if self.splits else first
             rows, held_out = mapped(lambda x, part=part: x[:, part], chosen)  # type: ignore[misc]
             count = min(size, chosen[0].shape[1] - first)
             actor.state, metrics = self._meta_step(
@@ -242,12 +246,13 @@ class WithinRollouts(_OnPolicy):
 
     def _held_out(self, unrolls: np.ndarray) -> Tensor | None:
         """For each unroll, a minibatch of rows that it does not train on."""
-        if self.settings.outer_data == "same":
+        if self.options.outer_data == "same":
             return None
-        chosen, every = np.empty_like(unrolls[:, :, 0]), np.arange(self.learner.rows)
+        chosen, sequences = np.empty_like(unrolls[:, :, 0]), self.learner.sequences
         for place in np.ndindex(chosen.shape[:2]):
-            free = np.delete(every, unrolls[place].ravel())
-            chosen[place] = self.stream[place[0]].choice(free, chosen.shape[2], replace=False)
+            free = sequences[~np.isin(sequences[:, 0], unrolls[place])]
+            count = chosen.shape[2] // sequences.shape[1]
+            chosen[place] = self.stream[place[0]].choice(free, count, replace=False).ravel()
         return self.learner.tensor(chosen)
 
 
@@ -262,11 +267,11 @@ class AcrossRollouts(_OnPolicy):
 
     def __init__(self, learner: OnPolicy, reward: Mixture) -> None:
         super().__init__(learner, reward)
-        self.holds_out = self.settings.outer_data == "held_out"
-        self.span = self.settings.unroll + self.holds_out  # held-out data is the next rollout
-        rows = learner.tensor(np.arange(self.span * learner.rows).reshape(1, self.span, -1))
-        rows = rows.expand(self.members.count, -1, -1)
-        self.choice = rows[:, : self.settings.unroll], rows[:, -1] if self.holds_out else None
+        self.holds_out = self.options.outer_data == "held_out"
+        self.span = self.options.unroll + self.holds_out  # held-out data is the next rollout
+        rows = learner.rows * np.arange(self.span)[:, None] + learner.sequences.ravel()
+        rows = learner.tensor(rows).expand(self.members.count, -1, -1)
+        self.choice = rows[:, : self.options.unroll], rows[:, -1] if self.holds_out else None
         self.stored: tuple[tuple[Tensor, ...], ...] = ()  # the leaves of each step's data and rate
         self.anchor = learner.actor.state
 
@@ -278,7 +283,7 @@ class AcrossRollouts(_OnPolicy):
         self.stored += (tuple(leaves(newest)),)
         if len(self.stored) == self.span:
             parts, rates = zip(*(rebuild(newest, iter(x)) for x in self.stored), strict=True)
-            lr = torch.stack(rates[: self.settings.unroll], 1)
+            lr = torch.stack(rates[: self.options.unroll], 1)
             numbers = Numbers(lr, learner.coef, self.value_coef)
             state, metrics = self._meta_step(1, self.anchor, parts, *self.choice, numbers)
             if not self.holds_out:

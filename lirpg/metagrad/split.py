@@ -45,14 +45,14 @@ class _Factors:
         def teach(advantages: Tensor) -> Lesson:
             return Lesson(whole.batches(samples, advantages, rows, numbers))
 
-        return meta_gradient(whole.rule, teach, advantage[rows], state, outer)
+        return meta_gradient(whole.rule, teach, advantage[rows], state, outer, whole.eta.beyond)
 
     def reward_gradient(
         self, eta: Tensor, data: Any, rows: Tensor, slopes: Tensor, numbers: Any
     ) -> tuple[Tensor, Metrics]:
         """∇η of the outer losses, whose slopes in A[rows] are given, and of the rest."""
         eta, steps, rows = eta.detach().requires_grad_(), len(rows), rows.flatten()
-        advantage, loss, metrics = self.whole.taught(eta, data, rows, numbers, steps)
+        advantage, _, loss, metrics = self.whole.taught(eta, data, rows, numbers, steps)
         outer = (advantage.index_select(0, rows) * slopes.flatten()).sum()
         (gradient,) = torch.autograd.grad(outer + loss, eta)
         return gradient, mapped(Tensor.detach, metrics) | self.whole.eta.metrics(gradient)
@@ -74,7 +74,7 @@ class Split:
         numbers: Any,
     ) -> tuple[State, Tensor, Metrics]:
         """k meta-steps under one η, and the sum of their meta-gradients."""
-        (advantage,), slopes, logs = self.forward(eta, *data, numbers.coef), [], []
+        (advantage, _), slopes, logs = self.forward(eta, *data, numbers.coef), [], []
         for i in range(rows.shape[1]):
             chosen = rows[:, i], None if held_out is None else held_out[:, i]
             state, slope, metrics = self.inner(state, data[0].samples, advantage, *chosen, numbers)

@@ -29,7 +29,7 @@ class Unroll(MetaLearner):
     def __init__(self, learner: Learner, reward: Mixture, delay: int = 1) -> None:
         super().__init__(learner, reward)
         self.eta = self.models["eta"] = Eta(reward, delay)
-        self.settings, self.stream = self.config.meta, self.members.streams("outer")
+        self.options, self.stream = self.config.meta, self.members.streams("outer")
         self.value_coef = self.members.setting(lambda own: own.meta.value_coef)
         self.compared = -1  # the log interval in which η was last compared with its start
         self.probed: list[Any] | None = None  # for a check: the arguments of each meta-step
@@ -43,6 +43,9 @@ class Unroll(MetaLearner):
 
     def slopes(self) -> np.ndarray | None:
         return self.eta.slopes()
+
+    def settings(self, member: int) -> dict[str, float]:
+        return self.eta.settings(member)
 
     def intrinsic_reward(self, rollout: Rollout) -> Tensor | None:
         """LIRPG's own is a program, so that a population can share it."""

@@ -8,6 +8,7 @@ from gymnasium import Space
 from torch import Tensor, nn
 
 from lirpg.config.lifetimes import Lifetime
+from lirpg.networks.cells import LSTM, MinGRU
 from lirpg.networks.layers import Trunk, choices, width
 
 
@@ -26,49 +27,6 @@ def action_features(action: Tensor, space: Space, like: Tensor) -> Tensor:
         for i, options in enumerate(choices(space))
     ]
     return (torch.cat(codes, -1) if codes else action).to(like.dtype)
-
-
-def scan(keep: Tensor, write: Tensor, state: Tensor) -> Tensor:
-    """h[t] = keep[t] · h[t − 1] + write[t], from h[−1] = `state`."""
-    states = []
-    for kept, written in zip(keep.unbind(), write.unbind(), strict=True):
-        states.append(state := kept * state + written)
-    return torch.stack(states)
-
-
-class MinGRU(nn.Module):
-    """A GRU whose gates read only the input (Feng et al., 2024), so time needs no matrix product.
-
-    Its units start with time scales from 2 to 500 steps.
-    """
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.size, self.gate, self.value = size, nn.Linear(size, size), nn.Linear(size, size)
-        with torch.no_grad():
-            self.gate.bias.copy_(torch.linspace(0, -math.log(500), size))
-
-    def forward(self, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        gate = self.gate(x).sigmoid()
-        states = scan(1 - gate, gate * self.value(x), memory)
-        return states, states[-1]
-
-
-class LSTM(nn.Module):
-    """Written out, since torch's fused one cannot be traced with its backward pass."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.size = 2 * size
-        self.input, self.state = nn.Linear(size, 4 * size), nn.Linear(size, 4 * size, bias=False)
-
-    def forward(self, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        (h, c), states = memory.chunk(2, -1), []
-        for row in self.input(x).unbind():
-            write, keep, show, value = (row + self.state(h)).chunk(4, -1)
-            c = (keep + 1).sigmoid() * c + write.sigmoid() * value.tanh()
-            states.append(h := show.sigmoid() * c.tanh())
-        return torch.stack(states), torch.cat([h, c], -1)
 
 
 class History(nn.Module):

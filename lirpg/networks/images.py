@@ -82,16 +82,8 @@ def channel_order(space: Space, setting: str) -> str:
     if setting != "auto":
         return setting if min(Image(shape, setting == "last").sides) >= 3 else "none"
     a, b, c = shape[-3:]
-    return _if_large_enough(shape, last=a == b or (b != c and c <= a))
+    return if_large_enough(shape, last=a == b or (b != c and c <= a))
 
 
-def unrecorded_order(space: Space) -> str:
-    """The order in a checkpoint that records none: only a Box of three axes had a CNN."""
-    shape = space.shape or ()
-    if not isinstance(space, Box) or len(shape) != 3:
-        return "none"
-    return _if_large_enough(shape, last=shape[0] == shape[1] or shape[2] <= shape[0])
-
-
-def _if_large_enough(shape: tuple[int, ...], last: bool) -> str:
+def if_large_enough(shape: tuple[int, ...], last: bool) -> str:
     return "none" if min(Image(shape, last).sides) < _SMALL else "last" if last else "first"

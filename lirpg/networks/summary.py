@@ -20,6 +20,9 @@ def describe_policy(config: Config, space: Space) -> str:
     if rest := math.prod(shape) - sum(math.prod(image.shape) for image in images):
         parts.append(f"{rest:,} input{'s' * (rest > 1)}")
     layers = f"an MLP {hidden}" if hidden else "a linear layer"
+    if memory := config.network.memory:
+        own = f"an MLP {config.network.hidden}"
+        layers = f"{config.network.memory_size} {memory.upper()} units and {own}"
     if not images:
         return f"policy: {layers} on {parts[0]}" + f", flattened from {shape}" * (len(shape) > 1)
     return f"policy: {', and '.join(parts)}, then {layers} (network.channels sets the axis)"

@@ -29,10 +29,6 @@ from lirpg.trees import mapped
 _SPREAD = "spread/"  # in a rollout's info; see `objective`
 
 
-def outer_gamma(config: Config) -> float:
-    return config.gamma if config.meta.gamma is None else config.meta.gamma
-
-
 class Mixture(Rows):
     """Call `observe` on a new rollout, train on what it returns, and then call `advance`.
 
@@ -79,8 +75,12 @@ class Mixture(Rows):
         self.weights = self.start = np.array([[p.weight for p in own.values()] for own in self.own])
         self.scale, self.fitted = np.ones(members.count), np.zeros(self.start.shape)
         envs, settings = config.env.num_envs, [part.settings for part in parts]
-        self.statistics = TermStatistics(len(parts), envs, members.numbers(lambda own: own.gamma))
-        self.weighting = Weighting(settings, self.start, envs, members.numbers(outer_gamma))
+        self.statistics = TermStatistics(
+            len(parts), envs, members.numbers(lambda own: own.scale_gamma)
+        )
+        self.weighting = Weighting(
+            settings, self.start, envs, members.numbers(lambda own: own.outer_gamma)
+        )
         self.anchor = members.numbers(lambda own: own.meta.anchor)
         self.rate = members.numbers(lambda own: own.meta.weight_lr)
         logged = [name for name in names if config.terms and name != EXTRINSIC]
@@ -189,6 +189,20 @@ class Mixture(Rows):
         self.weights = np.where(weighting.learned | limited, weighting.weights, self.weights)
         self.refresh()
 
+    @property
+    def learned_values(self) -> np.ndarray:
+        """[P, learned]: the weights that are part of η."""
+        return self.weights[:, self.places]
+
+    def set_weights(self, learned: np.ndarray) -> None:
+        """Give the learned weights these values [P, learned], as far as their bounds allow."""
+        weighting, places = self.weighting, self.places
+        wanted = weighting.base.copy()
+        wanted[:, places] += learned - self.learned_values
+        weighting.base = np.where(weighting.learned, wanted.clip(*weighting.allowed()), wanted)
+        self.weights = np.where(weighting.learned, weighting.weights, self.weights)
+        self.refresh()
+
     def record(self, rollout: Rollout) -> None:
         """For the logs, under the weights that the learner is about to get."""
 
@@ -244,7 +258,7 @@ class Mixture(Rows):
         @torch.no_grad()
         def own(member: int) -> Tensor:
             self.own[member][EXTRINSIC].sync()
-            return self.weighted[member].forward(mapped(lambda x: x[member], inputs))[0]
+            return self.weighted[member].forward(mapped(lambda x: x[member], inputs), False)[0]
 
         return self.members.stacked(own)
 

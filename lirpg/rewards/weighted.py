@@ -48,11 +48,11 @@ class Weighted(nn.Module):
         self.gates = nn.ModuleList(components[name].gate for name in self.gated)  # type: ignore[misc]
         self.terms = nn.ModuleList(components[name].term for name in self.trained)
 
-    def forward(self, inputs: Inputs) -> tuple[Tensor, dict[str, Tensor]]:
-        """The reward [T, N], and each term times its weight."""
+    def forward(self, inputs: Inputs, own: bool = True) -> tuple[Tensor, dict[str, Tensor]]:
+        """The reward [T, N], and each term times its weight, which is its `own` if it has one."""
         values = inputs.values | {name: self.value(name, x) for name, x in inputs.steps.items()}
         weights = dict(zip(self.components, inputs.weights.unbind(), strict=True))
-        weights |= self.learned_weights()
+        weights |= self.learned_weights() if own else ()
         parts = {name: self.at(name, weights[name], inputs) * values[name] for name in weights}
         added = [part for name, part in parts.items() if name not in self.pooled]
         if self.pooled:

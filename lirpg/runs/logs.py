@@ -22,7 +22,7 @@ def check(folder: RunFolder, saved: dict[str, Any]) -> list[int]:
         with refusals(path):
             data = path.read_bytes()[:size] if path.exists() else b""
         sums.append(zlib.crc32(data))
-        if len(data) < size or sums != saved.get("sums", sums)[: len(sums)]:
+        if len(data) < size or sums != (saved["sums"] or sums)[: len(sums)]:
             problem = "is shorter than" if len(data) < size else "is not as it was"
             raise UsageError(
                 f"{path} {problem} when the checkpoint was saved. Restore it from a copy."
@@ -63,7 +63,7 @@ class Logs:
         self.returns: deque[float] = deque(saved["returns"] if saved else (), maxlen=100)
         self.lengths: deque[int] = deque(saved["lengths"] if saved else (), maxlen=100)
         self.count: int = saved["count"] if saved else 0
-        self.outcomes: deque[dict[str, float]] = deque((saved or {}).get("outcomes", ()), 100)
+        self.outcomes: deque[dict[str, float]] = deque(saved["outcomes"] if saved else (), 100)
         if not saved:
             self._append(0, _HEADER)
 

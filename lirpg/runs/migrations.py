@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 
 from lirpg import seeding
 from lirpg.config import Config
 from lirpg.config.stored import stored_config
 from lirpg.envs.carried import as_first_reset
+from lirpg.envs.spaces import space_from
+from lirpg.envs.tensor_spaces import leaves as leaves_of
+from lirpg.networks.images import if_large_enough
 from lirpg.trees import leaves
 
 Saved = dict[str, Any]
@@ -24,6 +28,24 @@ def migrated(saved: Saved, config: Callable[[], Config]) -> Saved:
     if saved["format_version"] <= 2 and "learner" in saved:
         saved = _from_2(saved, config())
     return saved
+
+
+def _spaces(saved: Saved) -> Saved:
+    """Where no order of channels is recorded, only a Box of three axes had a CNN."""
+    if "channels" not in saved:
+        parts = leaves_of(space_from(saved["observation_space"]))
+        shape = parts[()].shape if isinstance(parts.get(()), Box) else ()
+        order = "none"
+        if shape and len(shape) == 3:
+            order = if_large_enough(shape, last=shape[0] == shape[1] or shape[2] <= shape[0])
+        saved = saved | {"channels": [order] * len(parts)}
+    return {"keys": None} | saved
+
+
+def _origin(learner: Saved, config: Config) -> Saved:
+    """A checkpoint with no origin holds its settings only if it has a reward of its own."""
+    own = {} if config.intrinsic.load_from else learner["reward"]["terms"].get("intrinsic", {})
+    return {"settings": own["config"]} if own else {}
 
 
 def _from_1(saved: Saved, config: Config) -> Saved:
@@ -97,8 +119,19 @@ def _from_2(saved: Saved, config: Config) -> Saved:
     curves = deque((curve.tolist() for curve in collector.get("latest", ())), 100)
     if config.lifetime.episodes:
         collector = _lives(collector, learner, config)
+    for term in learner["reward"]["terms"].values():
+        term["spaces"] = _spaces(term["spaces"])
     new = {"learner": learner, "collector": _collector(collector, config)}
-    return saved | new | {"scores": {"waiting": [], "curves": curves}}
+    new |= {
+        "spaces": _spaces(saved["spaces"]),
+        "logs": {"sums": None, "outcomes": ()} | saved["logs"],
+    }
+    return (
+        {"origin": _origin(learner, config)}
+        | saved
+        | new
+        | {"scores": {"waiting": [], "curves": curves}}
+    )
 
 
 def _reward(reward: Saved) -> Saved:

@@ -29,7 +29,7 @@ def verify(
     """Refuse settings that did not make the run, and say if the user's code has changed since."""
     with no_imports_from(folder.path):
         code = identity.code_hashes(config)
-    records = {folder.checkpoint: _origin(config, saved or {}), folder.summary: summary}
+    records = {folder.checkpoint: saved["origin"] if saved else {}, folder.summary: summary}
     for path, record in records.items():
         if record.get("settings") and (changed := identity.changes(config, record["settings"])):
             raise UsageError(
@@ -39,11 +39,3 @@ def verify(
     legs = records[folder.checkpoint].get("legs") or [{}]
     if edited := identity.edited_modules(legs[-1].get("code", {}), code):
         notify(f"the code of {', '.join(edited)} has changed since {folder.path} was trained")
-
-
-def _origin(config: Config, saved: dict[str, Any]) -> dict[str, Any]:
-    if "origin" in saved or config.intrinsic.load_from:
-        return saved.get("origin", {})
-    # An older checkpoint holds its settings only if it has a reward of its own.
-    terms = saved["learner"]["reward"]["terms"] if saved else {}
-    return {"settings": terms.get("intrinsic", {}).get("config")}

@@ -20,11 +20,12 @@ _REPAYING_LIFETIME_STEPS = 4_000_000
 # Batched and eager, a step of a whole population costs about as much as this many members' steps
 # do in compiled code. Compiling takes about as long as _REPAYING_TOGETHER such steps.
 _FIXED_COST, _REPAYING_TOGETHER = 8, 400_000
+_REPAYING_A_TRACE = 1000  # gradient steps, of all the agents of a search
 
 Traces = dict[Program, list[Any]]
 
 
-def worth_compiling(config: Config, members: int = 1) -> bool:
+def worth_compiling(config: Config, members: int = 1, team: int = 1) -> bool:
     """It does not look at the cache, so that a run's numbers never depend on the runs before."""
     if config.compile != "auto":
         return config.compile
@@ -32,9 +33,12 @@ def worth_compiling(config: Config, members: int = 1) -> bool:
         return False
     if config.lifetime.episodes:  # the compiler gains nothing on many small convolutions
         return config.total_steps >= _REPAYING_LIFETIME_STEPS and config.lifetime.agent != "cnn"
-    actions = config.total_steps / config.env.num_envs
-    updates = config.learner.updates(config.total_steps, config.env.num_envs)
-    updates *= 3 if config.learns_by_meta_gradient else 1
+    steps = config.total_steps // team
+    actions, updates = (
+        steps / config.env.num_envs,
+        config.learner.updates(steps, config.env.num_envs),
+    )
+    updates *= 3 if config.learns_by_meta_gradient and config.meta.by_gradient else 1
     if members > 1:  # whose eager code already shares its overhead, so compiling saves less
         return (updates + actions / 10) * (_FIXED_COST + members) >= _REPAYING_TOGETHER
     return updates / _REPAYING_UPDATES + actions / _REPAYING_ACTIONS >= 1
@@ -49,9 +53,15 @@ def speed_up(
     two round differently, so a run that was compiled `before`, or was not, stays so.
     """
     config, together = state.config, state.members.count > 1
-    wanted = worth_compiling(config, state.members.count) if before is None else before
+    wanted = (
+        worth_compiling(config, state.members.count, state.members.team)
+        if before is None
+        else before
+    )
     if together and config.compile is False and own_code.parts(state, 0):
         obstacle = obstacle or "with compile=false, your own code is never traced"
+    if together and not state.members.apart:
+        together = config.learner.updates(config.total_steps, config.copies) >= _REPAYING_A_TRACE
     if not (wanted or together):
         return False
     if obstacle:

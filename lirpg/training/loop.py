@@ -26,7 +26,7 @@ def drive(state: TrainState, records: Sequence[Record]) -> int | None:
     going, last = list[Record](), list[Record]()
     with signals.deferred() as received, ExitStack() as stack:
         stack.callback(_abandon, records)
-        if members.count > 1:  # the row of a member that has failed may hold anything
+        if members.apart:  # the row of a member that has failed may hold anything
             stack.enter_context(np.errstate(all="ignore"))
         with closing(_Progress(records)) as progress:
             while going or waiting:
@@ -53,7 +53,7 @@ def drive(state: TrainState, records: Sequence[Record]) -> int | None:
 def _advance(state: TrainState, going: list[Record]) -> list[Record]:
     """One iteration. Returns the records that are still open."""
     members = state.members
-    members.active = sorted(record.member for record in going)
+    members.active = sorted(member for record in going for member in members.of_run(record.member))
     try:
         episodes, metrics, rewards = iteration(state)
     except (Exception, SystemExit) as error:

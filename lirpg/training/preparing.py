@@ -8,7 +8,7 @@ from lirpg.agent.borrowing import lent_terms
 from lirpg.agent.starting import start_from
 from lirpg.compilation import Example
 from lirpg.config import Config
-from lirpg.engine.building import build, tell_what_is_idle
+from lirpg.engine.building import build, team_size, tell_what_is_idle
 from lirpg.engine.iteration import TrainState
 from lirpg.engine.sizes import check_limits, check_sizes
 from lirpg.envs import simulators
@@ -30,10 +30,15 @@ class Rehearsed(NamedTuple):
 def prepare(configs: Sequence[Config], saved: Mapping[int, Saved]) -> tuple[TrainState, Rehearsed]:
     """`saved` has a key for each member that will train."""
     members, first = Members(configs, saved), min(saved)
+    if (team := team_size(configs[first])) > 1:
+        members = Members([configs[first]] * team, as_one=True)
+        configs, saved = members.configs, dict.fromkeys(range(team), saved[first])
     with said_once():
         members.enter(first)
         spaces, rehearsed = rehearsal(configs[first], saved[first])
-        for member in members.active[1:]:  # which may draw from the global generators
+        for member in (
+            members.active[1:] if members.apart else ()
+        ):  # which may draw from the global generators
             members.reseed(member)
             probe(configs[member])
         places = [member if member in saved else first for member in range(len(configs))]
@@ -52,7 +57,7 @@ def state_for(config: Config, saved: Saved = None) -> TrainState:
 
     def built(spaces: Spaces) -> TrainState:
         spaces = _stored_spaces(config, saved, spaces) if saved else spaces
-        check_sizes(config, spaces, resuming=bool(saved))
+        check_sizes(config, spaces, bool(saved), team_size(config))
         with seeding.globals_kept():
             return _built(Members([config]), spaces, [saved])
 

@@ -107,12 +107,12 @@ class Record:
                 with suppress(OSError, RunError):  # nothing may hide the first error
                     self._summarize(self.status)
                 self.wandb.close(self.status)
-        for agent in self.agents if self.state.members.count > 1 else ():
+        for agent in self.agents if self.state.members.apart else ():
             agent._detach()
 
     def _open(self, saved: dict[str, Any] | None, files: ExitStack) -> None:
         folder, config = self.folder, self.config
-        earlier = folder.read_summary() or (saved or {}).get("origin", {})
+        earlier = folder.read_summary() or (saved["origin"] if saved else {})
         self.origin = origin(config, earlier, self.steps)
         # The config comes first, since `resume` needs nothing else.
         if not folder.config.exists() or folder.read_config().total_steps != config.total_steps:
@@ -262,12 +262,8 @@ class Record:
         self._snapshot_reward()
         for breach in broken_limits(self.folder, config):
             notify(f"in the last fifth of the run, {breach}. Train for longer, or ease the limit")
-        if self.state.meta.waiting(self.member):
-            notify(
-                "there was no evidence that the objective depends on any term, so the weights are "
-                "as they started. It takes some dozens of episodes that differ in their score: "
-                "train for longer, or start from weights that earn the objective now and then"
-            )
+        if reason := self.state.meta.unmoved(self.member):
+            notify(reason)
 
     def _score_late(self) -> None:
         """With no learning."""
@@ -276,7 +272,7 @@ class Record:
             with suppress(RunError):  # a life that never ends leaves the run with no score
                 self._score([life.scored() for life in new_lives.score(state, 100)])
             return
-        if state.members.count > 1:  # its row has meant nothing since it was saved
+        if state.members.apart:  # its row has meant nothing since it was saved
             state.members.active = [self.member]
             state.restore(self.member, checkpoint.load(self.folder))
         self.played_on, steps = True, max(config.total_steps // config.env.num_envs, 1000)
@@ -299,8 +295,7 @@ class Record:
                 raise RunError(f"a weight of the {name} network is NaN or infinite. {DIVERGED}")
         saved = {
             "spaces": state.spaces.state_dict(),
-            "learner": state.state_dict(member),
-            "collector": state.collector.state_dict(member),
+            **state.checkpoint(member),
             "logs": self.logs.state_dict(),
             "scores": {"waiting": self.queue.waiting, "curves": self.curves},
             "averages": self.averages.state_dict(),
@@ -320,7 +315,8 @@ class Record:
         self.queue.waiting, self.curves = saved["scores"]["waiting"], saved["scores"]["curves"]
         self.eval_return, self.earlier_seconds = saved["eval_return"], saved["wall_seconds"]
         self.saved_at = self.steps
-        self.before = self.steps - self.state.learner.rollout_steps * self.config.copies
+        copies = self.config.copies * self.state.members.team
+        self.before = self.steps - self.state.learner.rollout_steps * copies
 
     def _seconds(self) -> float:
         return self.earlier_seconds + time.monotonic() - self.started
@@ -340,6 +336,7 @@ class Record:
         results: dict[str, Any] = means(self.logs.outcomes)
         if weights := self.state.reward.learned_weights(self.member):
             results["weights"] = weights
+        results |= {f"meta/{k}": v for k, v in self.state.meta.settings(self.member).items()}
         if self.config.lifetime.episodes:
             results[CURVE] = np.mean(self.curves, 0).round(4).tolist() if self.curves else []
         self.folder.write_summary(summary | results | self.origin)

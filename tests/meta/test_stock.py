@@ -9,8 +9,10 @@ import lirpg
 from lirpg import meta
 from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64, meta_gradient_error
-from lirpg.compilation import CannotCompile, leaves
-from lirpg.training.launch import prepare
+from lirpg.compilation import CannotCompile
+from lirpg.engine.building import rehearse
+from lirpg.training import validate
+from lirpg.training.preparing import state_for
 from tests.tools import LIRPG, assert_same_run, tiny, trained
 
 STOCK = {
@@ -105,7 +107,7 @@ class OwnStep(optim.SGD):
 @pytest.mark.parametrize("kind", [optim.NAdam, OwnStep])
 def test_an_optimiser_with_no_differentiable_form_is_refused(kind):
     with pytest.raises(lirpg.UsageError, match=r"ppo\.optimizer.*no differentiable form.*AdamW"):
-        prepare(tiny({"ppo.optimizer": kind}))
+        validate(tiny({"ppo.optimizer": kind}))
 
 
 def test_parameters_of_another_module_are_refused():
@@ -127,18 +129,20 @@ def test_stock_sgd_in_a_run_is_our_own():
         ours, _ = trained(tiny(LIRPG, {"ppo.optimizer": "sgd"}), 2)
         stock, rollout = trained(tiny(LIRPG, {"ppo.optimizer": "torch.optim:SGD"}), 2)
         assert meta_gradient_error(stock, rollout) < 1e-5
-    torch.testing.assert_close(stock.agent.state.params, ours.agent.state.params)
+    torch.testing.assert_close(stock.learner.actor.params(0), ours.learner.actor.params(0))
 
 
 @pytest.mark.parametrize(("name", "traces"), [("AdamW", True), ("RMSprop", True), ("Rprop", None)])
 def test_a_traced_step_counts_its_steps(name, traces):
-    learner, examples = prepare(tiny({"algo": "a2c", "a2c.optimizer": f"torch.optim:{name}"}))
-    fixed, state, rows = dict(examples)[learner.step]
+    state = state_for(tiny({"algo": "a2c", "a2c.optimizer": f"torch.optim:{name}"}))
+    step = state.learner.step
+    fixed, theta, rows = dict(rehearse(state))[step]
     try:
-        learner.step.trace((fixed, state, rows))
+        trace = step.trace((fixed, theta, rows), 0)
     except CannotCompile:
         assert not traces
         return
-    later = learner.step(fixed, state, (rows[0].repeat(2, 1),))[0]
-    found = learner.step.traced[0](*leaves((fixed, later, rows[0][0])))[0]
-    torch.testing.assert_close(found, learner.step(fixed, later, rows)[0].params)
+    later = step(fixed, theta, (rows[0].repeat(1, 2, 1),))[0]
+    expected = step(fixed, later, rows)[0].params
+    step.prepare([trace], compiled=False)
+    torch.testing.assert_close(step(fixed, later, rows)[0].params, expected)

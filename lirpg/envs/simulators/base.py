@@ -145,7 +145,7 @@ class Simulator(ABC):
             named = info.get(key, torch.zeros_like(reward)) * (self.manager.weights.get(key) or 1)
             reward = named.where(real, reward)
         steps = Steps(self.obs, action, next_obs, reward, terminated, over, real, info)
-        self.obs, self.fresh = obs, over
+        self.obs, self.fresh = obs, over | ~real
         return steps
 
     def read(self, info: Any) -> dict[str, Tensor]:

@@ -38,16 +38,22 @@ class Simulated(Envs):
         self.ahead = stacked(unused) if unused else None
 
     def _policy(self, actor: Actor) -> Callable[[Tensor], Any]:
-        if not (actor.choosers and self.simulator.takes_tensors):
-            return lambda obs: actor.explore(obs.cpu().numpy()[None])[0]
         state, device = mapped(itemgetter(0), actor.acting_state()), self.config.device
+        memory, made = actor.memory, self.simulator
 
-        def on_device(obs: Tensor) -> Tensor:
+        def choose(obs: Tensor) -> Any:
+            if memory:
+                memory.acting = memory.acting * ~made.fresh.to(device)[:, None]
+            if not (actor.choosers and made.takes_tensors):
+                return actor.explore(obs.cpu().numpy()[None])[0]
             seen = obs.to(device, obs.dtype if self.spaces.bytes else torch.get_default_dtype())
             noise = self.members.tensor(actor.action_noise((len(obs),))[0])
-            return actor.choosers[0](state, seen, noise)
+            action, after = actor.choosers[0](state, seen, noise, memory and memory.acting[0])
+            if memory:
+                memory.acting = after[None]
+            return action
 
-        return on_device
+        return choose
 
     def _take(self, policy: Callable[[Tensor], Any], steps: int) -> Steps:
         """The next `steps` real steps of each copy.
