@@ -80,17 +80,17 @@ def _tell(folder: RunFolder, error: Exception) -> None:
 
 def make_room(config: Config, count: int) -> None:
     """Refuse more members than the memory holds, and raise the limit on open files for them."""
-    if trains_alone(config):  # and is checked as it starts
-        return
-    check_sizes(config, spaces := probe(config), resuming=True)
-    # A batched update holds a second copy of each member's data, and its intermediate values.
-    each, room = 3 * footprint(config, spaces) + _OVERHEAD, 0.8 * memory_limit()
+    each, room, alone = _OVERHEAD, 0.8 * memory_limit(), trains_alone(config)
+    if not alone:  # such a run's arrays are checked as it starts
+        check_sizes(config, spaces := probe(config), resuming=True)
+        # A batched update holds a second copy of each member's data, and its intermediate values.
+        each += 3 * footprint(config, spaces)
     if count > 1 and count * each > room:
         raise UsageError(
             f"{count:,} runs together need {gigabytes(count * each)}, and {gigabytes(room)} "
             f"of memory can be spared. Train {max(1, int(room // each)):,} or fewer at a time."
         )
-    if os.name == "posix":
+    if os.name == "posix" and not alone:
         _allow_files(config, count)
 
 
