@@ -135,7 +135,9 @@ def examples(state: TrainState, rollout: Rollout) -> list[Example]:
     with recording() as found:
         if not isinstance(learner, Lives):
             noise = learner.tensor(learner.action_noise(obs.shape[1:2]))
-            seen = with_memory(learner.tensor(obs), learner.memory and learner.memory.acting)
+            seen = with_memory(
+                learner.tensor(obs), learner.memory.acting if learner.memory else None
+            )
             learner.policy(learner.actor.state.params, seen, noise)
         state.meta.rehearse(state.reward.annotated(rollout))
     return found

@@ -131,7 +131,7 @@ class LivesOfCopies(Envs):
         for slot, life in enumerate(saved):
             self._copy(slot, life["carried"]).load_state_dict(life["carried"])
             self._begin(slot, life["seed"])
-            actions = np.frombuffer(life["actions"].tobytes(), self.spaces.action_dtype)
+            actions = np.frombuffer(bytearray(life["actions"]), self.spaces.action_dtype)
             for action in actions.reshape(-1, *(self.spaces.action.shape or ())):
                 self._step(slot, action)
         return [i for i, life in enumerate(saved) if life["sum"] != self.lives[i]["sum"]]

@@ -13,17 +13,16 @@ series converges wherever the learner's own steps do.
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from lirpg.trees import leaves
 
 
-def further_terms(terms: int, loss: Tensor, before: Any, after: Any) -> Any:
+def further_terms(terms: int, loss: Any, before: Any, after: Any) -> Any:
     """A number whose gradient in η is the series without its first term."""
     inputs = leaves(before)
     places = [i for i, output in enumerate(leaves(after)) if output.requires_grad]
     inputs, outputs = ([tree[i] for i in places] for tree in (inputs, leaves(after)))
-    total = 0
+    total: Any = 0
     for _ in range(terms - 1):
         slopes = torch.autograd.grad(loss, inputs, retain_graph=True, allow_unused=True)
         pairs = zip(slopes, outputs, strict=True)

@@ -175,7 +175,7 @@ class _OnPolicy(Unroll):
         played, seen = learner.played(rollout, values)
         if self.normalizer is not learner.normalizer:
             obs = learner.tensor(self.normalizer(flat(rollout.obs)))
-            seen = seen._replace(obs=with_memory(obs, learner.memory and seen.obs.memory))
+            seen = seen._replace(obs=with_memory(obs, seen.obs.memory if learner.memory else None))
         objective = self.reward.objective(rollout, inputs)
         found = self.survey(*params, played, seen, objective, self.outer)
         log_prob, now, following, judged, advantage = found

@@ -19,7 +19,7 @@ class PBT(Search):
         worst = worst[scores[worst] < scores[best[-1]]]
         parents, noise = np.arange(len(scores)), np.zeros(self.eta.shape)
         parents[worst] = self.rng.choice(best, len(worst))
-        noise[worst] = self.rng.standard_normal((len(worst), noise.shape[1]))
+        noise[worst] = self.rng.standard_normal(noise[worst].shape)
         places = np.arange(len(scores))
         places[[0, best[0]]] = best[0], 0
         self.inherit(parents[places])

@@ -98,9 +98,9 @@ class Search(MetaLearner):
 
     def across(self, episodes: Episodes) -> Episodes:
         """Short episodes end first, so a score waits for every copy, and weighs them all alike."""
-        for tally, values in zip(self._tally, (episodes.total, 1), strict=True):
-            np.add.at(tally, (episodes.member, episodes.copy), values)
         returns, counts = self._tally
+        np.add.at(returns, (episodes.member, episodes.copy), episodes.total)
+        np.add.at(counts, (episodes.member, episodes.copy), 1)
         each = (self.members.steps - self._began) // self.members.count
         if each >= self.config.meta.interval and counts.all():
             self._began, self._tally = self.members.steps, np.zeros_like(self._tally)

@@ -93,7 +93,9 @@ def test_tables_are_not_refused_for_the_size_of_a_network():
 
 
 @pytest.mark.parametrize("seeds", ["2000", "1e308"])
-def test_too_many_seeds_are_refused_even_if_they_train_in_turn(seeds, tmp_path, monkeypatch, capsys):
+def test_too_many_seeds_are_refused_even_if_they_train_in_turn(
+    seeds, tmp_path, monkeypatch, capsys
+):
     monkeypatch.setattr("lirpg.training.population.memory_limit", lambda: 2e8)
     settings = families.TINY | {"lifetime.parallel": 16_000, "run_dir": tmp_path / "new"}
     words = [f"--{key}={value}" for key, value in settings.items()]

@@ -10,6 +10,7 @@ import json
 import sys
 import tempfile
 from fnmatch import fnmatch
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -47,6 +48,17 @@ def learned(u, v):
     return keys | {"intrinsic.kind": "lirpg", "meta.gae_lambda": 0.99}
 
 
+def implicit(u, v):
+    return learned(u, v) | {"meta.estimator": "implicit"}
+
+
+def search(name, u, v):
+    """The fewest agents and the shortest generations, since they share so few steps."""
+    keys = {"intrinsic.weight": between(0.01, 1, u), "meta.sigma": between(0.3, 10, v)}
+    keys |= {"meta.estimator": name, "meta.population": 3, "meta.interval": 512}
+    return keys | {"intrinsic.kind": "lirpg"}
+
+
 # From two numbers in [0, 1) to an arm's own keys.
 ARMS = {
     "none": lambda u, v: {},
@@ -54,6 +66,9 @@ ARMS = {
     "frozen": lambda u, v: learned(u, v) | {"meta.frozen": True},
     "redistribution": redistribution,
     "lirpg": learned,
+    "implicit": implicit,
+    "es": partial(search, "es"),
+    "pbt": partial(search, "pbt"),
 }
 
 

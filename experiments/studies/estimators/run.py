@@ -1,0 +1,51 @@
+"""The four estimators on three tasks of the weights' benchmark, from scrambled weights.
+
+    python -m experiments.studies.estimators.run TASK ARM [ARM ...] [--length=1]
+
+`--length` multiplies the task's steps. Each arm adds a line to results.jsonl, and one that is there
+already is not repeated. The reward networks' half of the study is in studies/delayed.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import lirpg
+from experiments.studies.weights import run as weights
+
+RESULTS = Path(__file__).with_name("results.jsonl")
+TASKS, ARMS, SEEDS = (
+    ("lander", "hopper", "pendulum"),
+    ("frozen", "unroll", "implicit", "es", "pbt"),
+    8,
+)
+
+
+def keys(arm: str, length: int) -> dict:
+    """A search in a run of the usual length has the fewest agents, since they share its steps."""
+    few = {"meta.population": 3} if arm in ("es", "pbt") and length == 1 else {}
+    return {} if arm == "frozen" else {"meta.estimator": arm} | few
+
+
+def measure(task: str, arm: str, length: int) -> dict:
+    with tempfile.TemporaryDirectory() as folder:
+        configs = []
+        for seed in range(SEEDS):
+            more = keys(arm, length) | {"seed": seed, "run_dir": f"{folder}/{seed}"}
+            start = weights.start(task, "scrambled", seed)
+            configs.append(weights.configured(task, start, arm != "frozen", **more))
+            configs[-1].total_steps *= length
+        scores = [round(weights.score(run), 3) for run in lirpg.train_together(configs)]
+    return {"task": task, "arm": arm, "length": length, "scores": scores}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("arms", nargs="+", choices=ARMS)
+    parser.add_argument("--length", type=int, default=1)
+    args = parser.parse_args()
+    for arm in args.arms:
+        done = {(row["task"], row["arm"], row["length"]) for row in weights.rows(RESULTS)}
+        if (args.task, arm, args.length) not in done:
+            weights.add(RESULTS, measure(args.task, arm, args.length))
