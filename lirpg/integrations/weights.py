@@ -150,7 +150,9 @@ class RewardWeights:
         mixture.record(rollout)
         if mixture.places and not self._config.meta.frozen:
             (objective,) = _numpy(mixture.objective(rollout, mixture.inputs(rollout)))
-            terms = [info.get(p.settings.key or "", paid) for p in mixture.components.values()]
+            terms: list[Any] = [
+                info.get(part.settings.key or "", paid) for part in mixture.components.values()
+            ]
             rewards = np.moveaxis(np.concatenate(terms), 0, -1), objective, done[0]
             (covariance,) = mixture.statistics.returns.matrix
             with seeding.globals_kept(), torch.enable_grad():  # a policy may draw as it is called

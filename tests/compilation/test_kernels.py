@@ -41,3 +41,22 @@ def test_a_compiled_view_of_a_narrow_product_is_the_eager_one(use):
     arguments = torch.randn(256, 32), torch.randn(2, 32), torch.randn(2)
     program, *_ = program_of(head, *arguments, compiled=True)
     torch.testing.assert_close(program(*arguments), head(*arguments))
+
+
+def test_compiled_small_products_are_those_of_float64():
+    def products(*matrices):
+        return tuple(map(torch.matmul, matrices[::2], matrices[1::2]))
+
+    # Rows that do not fill a block, a strided left side, a weight to turn round, and a batch.
+    pairs = [
+        (torch.randn(203, 40), torch.randn(40, 64)),
+        (torch.randn(300, 5).T, torch.randn(300, 32)),
+        (torch.randn(131, 64), torch.randn(32, 64).T),
+        (torch.randn(3, 37, 33), torch.randn(3, 33, 96)),
+    ]
+    matrices = [matrix for pair in pairs for matrix in pair]
+    program, *_ = program_of(products, *matrices, compiled=True)
+    for found, (left, right) in zip(program(*matrices), pairs, strict=True):
+        torch.testing.assert_close(
+            found.double(), left.double() @ right.double(), atol=1e-4, rtol=0
+        )
