@@ -33,6 +33,7 @@ class Members:
         self.steps = 0  # of each run
         self.failures: dict[int, BaseException] = {}
         self.programs: dict[str, Any] = {}  # by name
+        self.compiled = False  # whether those are
         self.own_globals = self.apart  # whether each has its own global random generators
         self._globals: dict[int, list[Any]] = {}
         self._entered: int | None = None

@@ -8,16 +8,21 @@ from functools import partial
 from pathlib import Path
 
 from experiments.studies.delayed import draw as delayed
+from experiments.studies.discount import draw as discount
+from experiments.studies.estimators import draw as estimators
 from experiments.studies.lifetimes import draw as lifetimes
 from experiments.studies.weights import draw as weights
 from lirpg.reports.drawing import render
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = DOCS / "results.md", DOCS / "benchmark.md"
+PAGES = DOCS / "results.md", DOCS / "benchmark.md", DOCS / "estimators.md"
 TABLES = {
     "lifetimes": lifetimes.table,
     "robots": delayed.robots,
     "cheap": delayed.cheap,
+    "networks": delayed.estimators,
+    "estimators": estimators.table,
+    "discount": discount.table,
     "authors": partial(weights.one_run, "authors", ["frozen", "learned"]),
     "scrambled": partial(weights.one_run, "scrambled", ["frozen", "learned", "regression"]),
     "searches": weights.searches,

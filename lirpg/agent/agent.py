@@ -307,7 +307,7 @@ def load(run: str | os.PathLike[str]) -> Agent:
     config.device = "cpu"
     with no_imports_from(folder.path):
         spaces, lent = Spaces.from_state_dict(saved["spaces"]), lent_terms(config, saved)
-        state = build(Members([config]), spaces, [lent])
+        state = build(Members([config]), spaces, [lent], trains=False)
     with checkpoint.fitting(folder):
         state.load_weights(0, saved["learner"])
     return Agent(state, 0, folder, saved["collector"])

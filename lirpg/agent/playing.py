@@ -56,11 +56,15 @@ def play(
 ) -> Iterator[tuple[Any, Any, Any, float, Any]]:
     """(obs, action, next_obs, reward, info) for each step. With `keep`, observations are copies."""
     env, spaces, name = carried.env, learner.spaces, learner.config.env.id
-    obs, _ = carried.reset(seed)
+    obs, info = carried.reset(seed)
     limit = env.spec.max_episode_steps if env.spec else None
+    lives, by_lives = 0, learner.config.env.terminal_on_life_loss
     for _ in range(limit or MAX_STEPS):
         obs = copy.deepcopy(obs) if keep else obs
-        action = spaces.decode_actions(act(guarded_encode(spaces, name, obs)[None]))[0]
+        # In training, a lost life ends an episode, and so empties the memory.
+        before, lives = lives, info.get("lives", 0) if by_lives else 0
+        seen = guarded_encode(spaces, name, obs)[None]
+        action = spaces.decode_actions(act(seen, np.array([lives < before])))[0]
         given = action.item() if isinstance(action, np.integer) else action.copy()
         next_obs, reward, terminated, truncated, info = guarded_step(env, name, given)
         yield obs, action, copy.deepcopy(next_obs) if keep else next_obs, reward, info

@@ -10,8 +10,8 @@ from lirpg.config.settings import settings
 # The keys whose values reach an update as tensors, or do not reach it at all.
 _FREE = re.compile(
     r"total_steps|gamma|env\.reward_delay|network\.initial_std|(?!.*\.kwargs\.).*\."
-    r"(\w*lr|lr_schedule|\w*weight|gamma|gae_lambda|\w+_coef|clip|tau|anchor|\w*noise(_scale|_clip)?"
-    r"|ou_theta|buffer_size)"
+    r"(\w*lr|lr_schedule|\w*weight|gamma|gae_lambda|\w+_coef|clip|tau|anchor|noise_scale"
+    r"|target_noise(_clip)?|ou_theta|buffer_size)"
 )
 
 

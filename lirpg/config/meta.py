@@ -15,7 +15,7 @@ Setting: Any = Literal[SETTINGS]
 Estimator: Any = Literal[(*GRADIENTS, *SEARCHES)] | Reference
 
 _OF_A_SEARCH = "population", "interval", "sigma"
-_OF_A_GRADIENT = "unroll", "outer_data", "outer_loss", "penalty", "learn_lr"
+_OF_ANY = "estimator", "learn", "frozen", "redistribute"
 
 
 def _in_order(names: list[str]) -> list[str]:
@@ -54,12 +54,13 @@ class Meta(Section):
 
     def unread(self) -> Iterator[tuple[str, str]]:
         """Each key that is off its default and that this estimator ignores, with the reason."""
-        keys = [*(_OF_A_SEARCH if self.by_gradient else _OF_A_GRADIENT)]
-        keys += ["neumann_terms"] * (self.estimator != "implicit")
         changed = self.model_dump(exclude_defaults=True)
+        keys = {*_OF_A_SEARCH, *["neumann_terms"] * (self.estimator != "implicit")}
+        if self.estimator in SEARCHES:  # a learned γ leaves the reward's scale to meta.gamma
+            keys = changed.keys() - {*_OF_ANY, *_OF_A_SEARCH, *{"gamma"} & set(self.learn)}
         if self.by_gradient or self.estimator in SEARCHES:
             yield from (
-                (key, f"for meta.estimator={self.estimator}") for key in keys if key in changed
+                (key, f"for meta.estimator={self.estimator}") for key in changed if key in keys
             )
         if self.by_gradient and "learn_lr" in changed and not self.learn:
             yield "learn_lr", "without meta.learn"

@@ -45,8 +45,13 @@ _UNROLLS: dict[str, Any] = {
 }
 
 
-def build(members: Members, spaces: Spaces, lent: Sequence[Mapping[str, Any]]) -> TrainState:
-    """`lent` holds, for each member, the terms that come from other runs."""
+def build(
+    members: Members, spaces: Spaces, lent: Sequence[Mapping[str, Any]], trains: bool = True
+) -> TrainState:
+    """`lent` holds, for each member, the terms that come from other runs.
+
+    Unless it `trains`, a user's estimator is not imported, since it holds no network.
+    """
     config = members.config
     try:
         torch.zeros(1, device=config.device).item()
@@ -61,7 +66,10 @@ def build(members: Members, spaces: Spaces, lent: Sequence[Mapping[str, Any]]) -
     reward = Mixture(members, spaces, learner.normalizer, lent)
     meta: Any = MetaLearner
     if reward.trainable or config.meta.learn:
-        meta = _UNROLLS[learner.sampling] if config.meta.by_gradient else _estimator(config)
+        if config.meta.by_gradient:
+            meta = _UNROLLS[learner.sampling]
+        elif trains:
+            meta = _estimator(config)
     return TrainState(meta(learner, reward))
 
 
@@ -83,6 +91,10 @@ def team_size(config: Config) -> int:
             raise UsageError(
                 f"{name} is no lirpg.Search, so it has one agent. Remove meta.population."
             )
+        if config.meta.learn:
+            raise UsageError(
+                f"{name} is no lirpg.Search, so it cannot learn meta.learn's settings."
+            )
         return 1
     if (size := config.meta.population or estimator.population) < estimator.fewest:
         raise UsageError(
@@ -93,6 +105,12 @@ def team_size(config: Config) -> int:
             f"meta.estimator={name} trains several agents, and a batched simulator serves one. "
             "Use unroll or implicit."
         )
+    for key, term in config.terms.items():
+        if term.at_most is not None or term.at_least is not None:
+            raise UsageError(
+                f"meta.estimator={name} ranks agents by their return, and would favour those that "
+                f"break the limit of terms.{key}. Use unroll or implicit."
+            )
     return size
 
 
@@ -111,9 +129,11 @@ def open_envs(state: TrainState) -> Collector:
     config, learner = state.config, state.learner
     shared, lives = (state.members, state.spaces, state.reward.readers), config.lifetime.episodes
     envs: Envs
+    with seeding.globals_kept():  # each member's own task is made later, and may draw from them
+        task = learner.choosers and not config.env.vector_factory and tensor_task(config, shared[1])
     if config.env.vector_factory:
         envs = Simulated(*shared)
-    elif learner.choosers and (task := tensor_task(config, state.spaces)):
+    elif task:
         envs = (LivesOnTensors if lives else OnTensors)(*shared, learner, task)
     else:
         envs = (LivesOfCopies if lives else Copies)(*shared)

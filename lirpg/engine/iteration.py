@@ -103,9 +103,12 @@ def iteration(state: TrainState) -> Outcome:
 def learn(state: TrainState, rollout: Rollout) -> Metrics:
     with _flushing():
         rollout = state.reward.observe(rollout)  # the terms, and their statistics
-        state.meta.prepare(rollout)  # the weights move
+        # The weights move, in `Weighting.learn`, along the mean meta-gradient of `Eta.slopes`.
+        state.reward.reweigh(rollout, state.meta.slopes())
+        state.meta.prepare(rollout)  # η takes the new weights
         state.reward.record(rollout)
-        metrics = state.meta.update(rollout)  # the learner's steps, and those of η
+        # The learner's steps, and those of η. For PPO, this is `WithinRollouts.update`.
+        metrics = state.meta.update(rollout)
         state.reward.advance(rollout)
         state.learner.advance(rollout)
     return metrics

@@ -118,6 +118,10 @@ class Accounts(Rows):
         limit = math.inf if self.normalize == "before_delay" else CLIP
         return np.where(var, (var + 1e-8) ** -0.5, 1.0), limit
 
+    def load_state_dict(self, member: int, saved: dict[str, Any]) -> None:
+        super().load_state_dict(member, saved)
+        self._largest[member] = 0  # while it waited, its row was paid what another's policy earned
+
     def cut(self, member: int, envs: Any) -> None:
         for name in self.SUMS:
             getattr(self, name)[member, envs] = 0

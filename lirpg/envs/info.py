@@ -6,7 +6,6 @@ from typing import Any, get_args
 
 import gymnasium as gym
 import numpy as np
-from torch import Tensor
 
 from lirpg.config.rewards import Kind
 from lirpg.config.schema import Env
@@ -62,12 +61,6 @@ def success(info: Any, so_far: bool | None = None) -> bool | None:
             if key in info and (found := scalar(info[key])) is not None:
                 so_far = so_far or abs(found) > 0  # which a NaN is not
     return so_far
-
-
-def task_success(info: Mapping[str, Tensor]) -> Tensor | None:
-    """The same, for one step of a batch."""
-    said = [(1 * info[key]).abs() > 0 for key in SUCCESS_KEYS if key in info]
-    return said[0] | said[-1] if said else None
 
 
 def at_episode_end(info: Any, keys: Iterable[str], so_far: bool | None = None) -> dict[str, float]:

@@ -82,9 +82,6 @@ class Lifetimes(MetaLearner):
         self.collector.cut(0, slots)
         self.cohort.renew(slots)
 
-    def prepare(self, rollout: Rollout) -> None:
-        """The weights are in η, and move with it."""
-
     def intrinsic_reward(self, rollout: Rollout) -> None:
         """`update` has the reward, and logs it."""
 

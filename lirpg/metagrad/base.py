@@ -28,8 +28,7 @@ class MetaLearner(Rows):
         self.models: dict[str, Model] = {}
 
     def prepare(self, rollout: Rollout) -> None:
-        """Before the learner trains on a rollout: the step of the weights."""
-        self.reward.reweigh(rollout, self.slopes())
+        """Before the learner trains on a rollout."""
 
     def update(self, rollout: Rollout) -> Metrics:
         """The learner's steps on a rollout, and any of η."""
@@ -54,14 +53,14 @@ class MetaLearner(Rows):
 
     def unmoved(self, member: int) -> str | None:
         """For the end of a run: why η is still as it started, if it should not be."""
+        reward = self.reward
+        still = np.array_equal(reward.learned_values[member], reward.start[member, reward.places])
+        if not (reward.waiting(member) and still):
+            return None
         return (
-            (
-                "there was no evidence that the objective depends on any term, so the weights are "
-                "as they started. It takes some dozens of episodes that differ in their score: "
-                "train for longer, or start from weights that earn the objective now and then"
-            )
-            if self.reward.waiting(member)
-            else None
+            "there was no evidence that the objective depends on any term, so the weights are "
+            "as they started. It takes some dozens of episodes that differ in their score: "
+            "train for longer, or start from weights that earn the objective now and then"
         )
 
     def intrinsic_reward(self, rollout: Rollout) -> Tensor | None:

@@ -220,7 +220,8 @@ class Eta(Model):
         """The mean of each −∂L_ex/∂w over its root mean square, which is from −1 to 1."""
         if not self.reward.learned:
             return None
-        count, mean, square = (x.cpu().numpy().astype(float) for x in self.state.moments[:3])
+        of_the_weights = self.state.moments[:3]  # their Adam is the first of η's optimisers
+        count, mean, square = (x.cpu().numpy().astype(float) for x in of_the_weights)
         size = np.sqrt(square * (1 - self.networks[0].memory ** count[:, None]))
         return -np.divide(mean, size, 0 * mean, where=size > 0).clip(-1, 1)
 

@@ -94,13 +94,21 @@ class Search(MetaLearner):
         learner.coef = learner.coef._replace(**{name: self.members.tensor(values)})
 
     def start(self, member: int) -> None:
-        self.begin()
+        if self.members.count >= self.fewest:  # a check has only one agent
+            self.begin()
 
     def across(self, episodes: Episodes) -> Episodes:
-        """Short episodes end first, so a score waits for every copy, and weighs them all alike."""
-        returns, counts = self._tally
-        np.add.at(returns, (episodes.member, episodes.copy), episodes.total)
-        np.add.at(counts, (episodes.member, episodes.copy), 1)
+        """Short episodes end first, so a score waits for every copy, and weighs them all alike.
+
+        An episode counts if it began after the last selection, and outlasted the first rollout,
+        which is played before the agent has learned anything from its new η.
+        """
+        (returns, counts), stride = self._tally, self.config.copies * self.members.team
+        since = (episodes.step - self._began) // stride
+        counted = (since >= episodes.length) & (since > self.learner.rollout_steps)
+        places = episodes.member[counted], episodes.copy[counted]
+        np.add.at(returns, places, episodes.total[counted])
+        np.add.at(counts, places, 1)
         each = (self.members.steps - self._began) // self.members.count
         if each >= self.config.meta.interval and counts.all():
             self._began, self._tally = self.members.steps, np.zeros_like(self._tally)
@@ -116,13 +124,11 @@ class Search(MetaLearner):
         return super().metrics(member) | {"meta/generation": self.generation}
 
     def unmoved(self, member: int) -> str | None:
+        if self.generation:
+            return None
         return (
-            None
-            if self.generation
-            else (
-                "no generation ended, so nothing was selected. One takes meta.interval steps "
-                "of each agent, and an episode of every copy: train for longer, or use fewer agents"
-            )
+            "no generation ended, so nothing was selected. One takes meta.interval steps of each "
+            "agent, and a whole episode of every copy: train for longer, or use fewer agents"
         )
 
     def state_dict(self, member: int) -> dict[str, Any]:

@@ -38,7 +38,6 @@ class Unroll(MetaLearner):
         self.scores = Program(self.members, scores, optional=self.members.count == 1)
 
     def prepare(self, rollout: Rollout) -> None:
-        super().prepare(rollout)
         self.eta.take_weights()
 
     def slopes(self) -> np.ndarray | None:

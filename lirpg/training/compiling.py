@@ -11,7 +11,6 @@ from lirpg.config import Config
 from lirpg.engine.iteration import TrainState
 from lirpg.errors import UsageError, notify
 from lirpg.plain import pack
-from lirpg.runs.identity import references
 from lirpg.training import own_code
 
 # Compiling takes about as long as this many gradient steps, or this many actions, save.
@@ -96,7 +95,7 @@ def _traced(state: TrainState, examples: list[Example], compiled: bool) -> tuple
     members, traces = state.members, Traces()
     everyone, seeds = range(members.count), [own.seed for own in members.configs]
     # A user's code can also keep a constant where `_constants` does not look, as in a closure.
-    twins = [i for i in everyone if seeds[i] != seeds[0]][:1] * any(references(state.config))
+    twins = [i for i in everyone if seeds[i] != seeds[0]][:1] * own_code.involved(state)
     unlike = _unlike(state)
     for program, arguments in examples:
         try:

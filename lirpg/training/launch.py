@@ -22,11 +22,12 @@ from lirpg.runs import checkpoint, identity, logs
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.opening import verify
 from lirpg.runs.terminal import rounded
+from lirpg.training import own_code
 from lirpg.training.callbacks import Callback
 from lirpg.training.compiling import speed_up
 from lirpg.training.determinism import repeatable
 from lirpg.training.loop import drive
-from lirpg.training.preparing import prepare, rehearsal
+from lirpg.training.preparing import prepare, rehearsal, state_for
 from lirpg.training.record import Record
 
 
@@ -128,16 +129,14 @@ def launched(plans: Sequence[Plan | None]) -> Iterator[list[Record]]:
             # The environments come first, so that no subprocess inherits a folder's lock.
             stack.enter_context(closing(open_envs(state)))
             flags = ((each.saved or each.summary).get("compiled") for each in stored)
-            compiled = speed_up(state, *rehearsed, next((x for x in flags if x is not None), None))
+            before = next((flag for flag in flags if flag is not None), None)
+            state.members.compiled = speed_up(state, *rehearsed, before)
         # Exchanging the global generators' states takes as long as a cheap environment's step.
-        state.members.own_globals &= not state.collector.envs.pure or any(
-            identity.references(first.config)
-        )
+        state.members.own_globals &= not state.collector.envs.pure or own_code.involved(state)
         records = []
         for member, plan in present.items():
             folder = stack.enter_context(_claimed(plan))
             records.append(Record(folder, state, member, plan.saved, plan.callback))
-            records[-1].compiled = compiled
         if state.spaces.has_axes and not stored:  # for a vector there was no choice
             notify(
                 lifetimes.describe(first.config) or describe_policy(first.config, state.spaces.obs)
@@ -213,7 +212,7 @@ def _stored(folder: RunFolder) -> tuple[Config, dict[str, Any], dict[str, Any] |
 def validate(config: Config) -> None:
     """Raise the UsageError that `train` would, if any, and train nothing."""
     with isolated(config):
-        rehearsal(checked(config), None)
+        rehearsal(state_for(checked(config)))
 
 
 def checked(config: Config) -> Config:

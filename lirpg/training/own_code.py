@@ -50,6 +50,12 @@ def parts(trained: TrainState, member: int) -> list[Any]:
     return [resolve(name, key) for key, name in named] + [m for m in inside if _is_own(type(m))]
 
 
+def involved(trained: TrainState) -> bool:
+    """Whether any is: code that the config names, or a task that was registered under a name."""
+    task = getattr(trained.collector.envs, "task", None)
+    return any(references(trained.config)) or _is_own(type(task))
+
+
 def state(roots: list[Any]) -> State:
     """By name, the plain values in their attributes, classes, closures and global variables."""
     found, seen = State(), dict[int, Any]()

@@ -17,6 +17,7 @@ from lirpg.envs.simulators.trial import rehearse_steps
 from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError, said_once
 from lirpg.members import Members
+from lirpg.metagrad.search import Search
 from lirpg.training import own_code
 
 Saved = dict[str, Any] | None
@@ -30,26 +31,25 @@ class Rehearsed(NamedTuple):
 def prepare(configs: Sequence[Config], saved: Mapping[int, Saved]) -> tuple[TrainState, Rehearsed]:
     """`saved` has a key for each member that will train."""
     members, first = Members(configs, saved), min(saved)
-    if (team := team_size(configs[first])) > 1:
-        members = Members([configs[first]] * team, as_one=True)
-        configs, saved = members.configs, dict.fromkeys(range(team), saved[first])
     with said_once():
         members.enter(first)
-        spaces, rehearsed = rehearsal(configs[first], saved[first])
-        for member in (
-            members.active[1:] if members.apart else ()
-        ):  # which may draw from the global generators
+        spare = state_for(configs[first], saved[first])
+        spaces, rehearsed = spare.spaces, rehearsal(spare, bool(saved[first]))
+        if isinstance(spare.meta, Search):
+            members = Members([spare.config] * team_size(spare.config), as_one=True)
+            saved = dict.fromkeys(members.active, saved[first])
+        del spare  # so that two states never take memory at once
+        for member in members.active[1:] if members.apart else ():
             members.reseed(member)
-            probe(configs[member])
-        places = [member if member in saved else first for member in range(len(configs))]
+            probe(configs[member])  # which may draw from the global generators
+        places = [member if member in saved else first for member in range(members.count)]
         return _built(members, spaces, [saved[place] for place in places]), rehearsed
 
 
-def rehearsal(config: Config, saved: Saved) -> tuple[Spaces, Rehearsed]:
-    """A trial step and a trial update, of a spare state."""
-    spare = state_for(config, saved)
+def rehearsal(spare: TrainState, resuming: bool = False) -> Rehearsed:
+    """A trial update, which leaves the state meaningless."""
     tell_what_is_idle(spare)
-    return spare.spaces, Rehearsed(*own_code.rehearsed(spare, resuming=bool(saved)))
+    return Rehearsed(*own_code.rehearsed(spare, resuming))
 
 
 def state_for(config: Config, saved: Saved = None) -> TrainState:

@@ -59,7 +59,6 @@ class Record:
         self.callback, self.intrinsic = callback, state.reward.own[member].get(INTRINSIC)
         self.steps = self.before = saved["learner"]["steps"] if saved else 0
         self.saved_at: int | None = None
-        self.compiled = False
         self.played_on = False  # past the run's end, for its score
         self.eval_return: float | None = None
         self.earlier_seconds, self.started = 0.0, time.monotonic()
@@ -153,8 +152,10 @@ class Record:
 
     @property
     def unscored(self) -> bool:
-        """Whether only short episodes have ended, so that the others must be played out."""
-        return bool(self.logs.count and self.logs.final_return is None)
+        """Whether it has finished with only short episodes, so that others must be played out."""
+        sound = self.raised is None or isinstance(self.raised, Stopped)
+        whole = sound and self.steps >= self.config.total_steps
+        return bool(whole and self.logs.count and self.logs.final_return is None)
 
     def add(self, ended: Ended, metrics: dict[str, float], rewards: Any) -> None:
         """The member's part of an iteration's outcome, and whatever then falls due."""
@@ -190,6 +191,9 @@ class Record:
     def conclude(self, signal_number: int | None) -> None:
         """Save, and then finish, or raise whatever stopped the run."""
         self.save()
+        if self.unscored and self.state.members.apart:  # its row has meant nothing since then
+            self.state.members.active = [self.member]
+            self.state.restore(self.member, checkpoint.load(self.folder))
         if signal_number:
             raise Interrupted(
                 f"{signal.Signals(signal_number).name} stopped the run at step {self.steps:,}, "
@@ -245,7 +249,7 @@ class Record:
         """A callback may set an attribute of the user's network, as a schedule does."""
         if self.traced and (name := own_code.changed(self.frozen, self.traced)):
             notify(f"running eagerly from step {self.steps:,}, which is slower: {name} changes")
-            self.traced, self.compiled = [], False
+            self.traced, self.state.members.compiled = [], False
             for program in self.state.members.programs.values():
                 program.release()
 
@@ -272,9 +276,6 @@ class Record:
             with suppress(RunError):  # a life that never ends leaves the run with no score
                 self._score([life.scored() for life in new_lives.score(state, 100)])
             return
-        if state.members.apart:  # its row has meant nothing since it was saved
-            state.members.active = [self.member]
-            state.restore(self.member, checkpoint.load(self.folder))
         self.played_on, steps = True, max(config.total_steps // config.env.num_envs, 1000)
         for _ in range(0, steps, length := state.learner.rollout_steps):
             episodes = state.collector.collect(state.learner, length).episodes
@@ -300,7 +301,7 @@ class Record:
             "scores": {"waiting": self.queue.waiting, "curves": self.curves},
             "averages": self.averages.state_dict(),
             "global_streams": seeding.global_state(),
-            "compiled": self.compiled,
+            "compiled": self.state.members.compiled,
             "eval_return": self.eval_return,
             "wall_seconds": self._seconds(),
             "origin": self.origin,
@@ -331,7 +332,7 @@ class Record:
             "scored_as_ended": self.queue.as_ended and not self.played_on,
             "eval_return": self.eval_return,
             "wall_seconds": round(self._seconds(), 2),
-            "compiled": self.compiled,
+            "compiled": self.state.members.compiled,
         }
         results: dict[str, Any] = means(self.logs.outcomes)
         if weights := self.state.reward.learned_weights(self.member):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from lirpg.config import Config
+from lirpg.engine.building import team_size
 from lirpg.errors import RunError, UsageError
 from lirpg.runs.folder import RunFolder
 from lirpg.runs.identity import in_words
@@ -72,7 +73,8 @@ def score(trial: Trial) -> float:
             f"{trial.path} finished no episode, so it has no score. "
             "Raise total_steps, or give the environment a time limit."
         )
-    spans, steps = episodes["length"] * trial.config.env.num_envs, trial.summary()["steps"]
+    copies = trial.config.env.num_envs * team_size(trial.config)
+    spans, steps = episodes["length"] * copies, trial.summary()["steps"]
     starts, latest = episodes["step"] - spans, steps - spans.max()
     earliest = min(latest - 0.2 * steps, starts[starts <= latest].max())
     return float(episodes["return"][starts.between(earliest, latest)].mean())

@@ -178,3 +178,25 @@ def test_an_export_remembers_as_the_agent_does(cued, suffix, tmp_path, capsys):
 def test_what_cannot_remember_is_refused(settings, reason):
     with pytest.raises(lirpg.UsageError, match=reason):
         config("gru", settings)
+
+
+class TwoLives(gym.Env):
+    """Each life lasts three steps, and nothing in an observation says which one this is."""
+
+    observation_space, action_space = gym.spaces.Box(-1, 1, (1,)), gym.spaces.Box(-9, 9, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return np.ones(1, np.float32), {"lives": 2}
+
+    def step(self, action):
+        self.t += 1
+        return np.ones(1, np.float32), 0.0, self.t == 6, False, {"lives": 2 - self.t // 3}
+
+
+@pytest.mark.parametrize("by_lives", [True, False])
+def test_a_played_memory_empties_at_a_lost_life_if_it_did_in_training(by_lives, tmp_path):
+    env = {"env.id": TwoLives, "env.kwargs": {}, "env.terminal_on_life_loss": by_lives}
+    run = lirpg.train(config("gru", env, {"env.normalize_obs": False}, run_dir=tmp_path))
+    actions = np.ravel(lirpg.load(run.path).play().action)
+    assert np.array_equal(actions[:3], actions[3:]) == by_lives

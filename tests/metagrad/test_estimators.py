@@ -151,6 +151,41 @@ def test_a_search_counts_every_agents_steps_and_resumes_exactly(settings, tmp_pa
     assert len(lirpg.load(whole.path).evaluate(1)) == 1
 
 
+@pytest.mark.parametrize("estimator", ["es", "pbt"])
+def test_a_score_is_of_what_the_new_eta_has_taught(estimator, tmp_path):
+    """One rollout fills the interval, and the agents play that before they have learned."""
+    settings = {f"terms.arm{i}": {"weight": 1 + (i == 2), "learn": True} for i in range(3)}
+    settings |= {"algo": "a2c", "a2c.optimizer": "sgd", "a2c.lr": 1, "a2c.entropy_coef": 0.3}
+    settings |= {"env.id": Bandit, "env.num_envs": 4, "a2c.rollout_steps": 16, "meta.interval": 64}
+    settings |= {"meta.estimator": estimator, "meta.population": 5, "intrinsic.extrinsic_weight": 0}
+    run = lirpg.train(tiny(settings, total_steps=12_800, log_every=12_800, run_dir=tmp_path))
+    assert metrics(run.path)[-1]["meta/generation"] == 20
+    assert max(run.summary["weights"], key=run.summary["weights"].get) == "arm1"
+
+
+@pytest.mark.parametrize("estimator", ["es", "pbt", EXAMPLE])
+def test_the_check_says_that_a_search_has_no_gradient(estimator):
+    report = check(tiny(ADVICE, {"meta.estimator": estimator}))
+    assert report.ok and "no gradient that can be checked" in str(report)
+
+
+class Fixed(lirpg.Term):
+    def forward(self, steps):
+        return steps.obs[..., 0]
+
+
+def test_a_search_with_nothing_to_learn_gives_every_step_to_one_agent(tmp_path):
+    settings = {"terms.own": {"kind": "custom", "source": Fixed}, "meta.estimator": "pbt"}
+    run = lirpg.train(tiny(settings, run_dir=tmp_path))
+    assert "others" not in checkpoint.read(run.path / "checkpoint.pt")
+
+
+def test_a_run_loads_without_its_estimator(tmp_path, monkeypatch):
+    run = lirpg.train(tiny(ADVICE, QUICK, {"meta.estimator": EXAMPLE}, run_dir=tmp_path))
+    monkeypatch.delattr("experiments.examples.own_estimator.CrossEntropy")
+    assert lirpg.load(run.path).weights.items() >= run.summary["weights"].items()
+
+
 class Watched:
     """Gives the scores that a test chooses, and notes each agent's η and θ around a selection."""
 
@@ -218,9 +253,10 @@ class Downward(lirpg.MetaLearner):
         self.reward.set_weights(0.5 * self.reward.learned_values)
 
 
-def test_an_estimator_of_one_agent_may_set_the_weights(tmp_path):
+def test_an_estimator_of_one_agent_may_set_the_weights(tmp_path, capsys):
     run = lirpg.train(tiny(ADVICE, {"meta.estimator": Downward}, run_dir=tmp_path))
     assert run.summary["weights"] == pytest.approx({"good": 0.5**10, "bad": 0.5**10})
+    assert "as they started" not in capsys.readouterr().err
 
 
 def test_the_example_is_short_and_uses_only_public_names():
@@ -236,6 +272,8 @@ def test_the_example_is_short_and_uses_only_public_names():
         ({"meta.estimator": "torch.nn:Linear"}, "subclass of lirpg.MetaLearner"),
         ({"meta.estimator": "es", "meta.population": 2}, "3 or more"),
         ({"meta.estimator": Downward, "meta.population": 2}, "one agent"),
+        ({"meta.estimator": Downward, "meta.learn": "gamma"}, "cannot learn"),
+        ({"meta.estimator": "pbt", "terms.left.at_most": 0.1}, "limit of terms.left"),
         ({"meta.estimator": "es", "lifetime.episodes": 5}, "does not apply to lifetimes"),
     ],
 )
@@ -250,6 +288,7 @@ def test_what_cannot_work_is_refused_before_a_folder_is_made(settings, reason, t
     [
         (ADVICE | {"meta.sigma": 2}, "meta.sigma does nothing for meta.estimator=unroll"),
         (ADVICE | {"meta.estimator": "es", "meta.unroll": 2}, "meta.unroll does nothing"),
+        (ADVICE | {"meta.estimator": "es", "meta.weight_lr": 1}, "meta.weight_lr does nothing"),
         ({"meta.estimator": "pbt"}, "meta.estimator does nothing"),
         (ADVICE | {"meta.estimator": "pbt"}, "no generation ended"),
     ],

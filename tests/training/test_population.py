@@ -15,6 +15,7 @@ import lirpg
 from lirpg.checks.finite_differences import float64
 from lirpg.cli import main
 from lirpg.compilation import Program
+from lirpg.tasks.classic import CartPole
 from tests.tools import DDPG, LIRPG, assert_same_run, flags, metrics, tiny, weights
 
 ADVICE = {"env.id": "lirpg/AdvisedCartPole-v0", "env.kwargs": {"max_episode_steps": 11}}
@@ -229,3 +230,49 @@ def test_a_killed_population_resumes_bit_for_bit_and_so_can_a_member(tmp_path):
         assert_same_run(tmp_path / "a" / f"seed-{seed}", tmp_path / "b" / f"seed-{seed}")
     assert lirpg.resume(tmp_path / "b/seed-1", total_steps=2000).summary["steps"] == 2000
     assert main(["train", *settings, f"--run_dir={tmp_path / 'a'}"]) == 2
+
+
+def test_each_member_explores_with_its_own_kind_of_noise(tmp_path):
+    members = {"ddpg.noise": "gaussian"}, {"ddpg.noise": "ou"}
+    _, together = lirpg.train_together(configs(tmp_path / "together", DDPG, *members))
+    (alone,) = map(lirpg.train, configs(tmp_path / "alone", DDPG, members[1]))
+    torch.testing.assert_close(weights(together), weights(alone))
+
+
+class Drawn(CartPole):
+    def __init__(self):
+        super().__init__()
+        self.pay = np.random.uniform(1, 100)
+
+    def step(self, *arguments):
+        state, reward, *rest = super().step(*arguments)
+        return state, reward * self.pay, *rest
+
+
+def test_each_member_has_the_constants_that_its_task_draws_alone(tmp_path):
+    def pays(runs):
+        return [metrics(run.path)[-1]["final_return"] for run in runs]
+
+    lirpg.tasks.register("Drawn-v0", Drawn)
+    settings = {"env.id": "Drawn-v0", "env.kwargs": {"max_episode_steps": 3}}
+    members = [{"seed": seed} for seed in range(3)]
+    alone = pays(map(lirpg.train, configs(tmp_path / "alone", settings, *members)))
+    together = pays(lirpg.train_together(configs(tmp_path / "together", settings, *members)))
+    assert together == pytest.approx(alone) and len(set(alone)) == 3
+
+
+def test_a_member_that_stops_before_it_has_a_score_reports_its_own_weights(tmp_path):
+    def stop(row, agent):
+        if agent.config.seed == 1:
+            raise lirpg.Stopped
+
+    keys = {"compile": False, "total_steps": 8192, "log_every": 256, "ppo.rollout_steps": 16}
+    both = [
+        lirpg.load_config("terms/cartpole", keys | {"seed": s, "run_dir": tmp_path / str(s)})
+        for s in range(2)
+    ]
+    going, stopped = lirpg.train_together(both, stop)
+    assert stopped.summary["final_return"] is None and stopped.summary["episodes"]
+    assert (
+        stopped.summary["weights"] == lirpg.load(stopped.path).weights != going.summary["weights"]
+    )

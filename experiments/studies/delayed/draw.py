@@ -26,21 +26,31 @@ CONTROLS = {
 ROBOTS, STEPS = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"), 300_000
 
 
-def cheap() -> Table:
+def against_controls(shown: dict[str, str], learners: dict[str, str]) -> Table:
+    """The returns of the arms in `shown`, and each learner's lead over the best control."""
     results = pd.read_json(HERE / "results.jsonl", lines=True).set_index(["task", "arm"]).returns
-    arms, columns = CONTROLS | {"lirpg": "LIRPG"}, []
+    columns = []
     for task, (_, decimals) in TASKS.items():
-        returns = {arm: np.array(results[task, arm]) for arm in arms}
-        column = [with_t_interval(own, decimals) for own in returns.values()]
+        returns = results[task].map(np.array)
+        column = [with_t_interval(returns[arm], decimals) for arm in shown]
         best = max((returns[arm] for arm in CONTROLS), key=np.mean)
-        ends = stats.ttest_ind(returns["lirpg"], best, equal_var=False).confidence_interval()
-        lead = returns["lirpg"].mean() - best.mean()
-        column.append("{} [{}, {}]".format(*(number(x, decimals) for x in (lead, *ends))))
-        column.append("yes" if ends.low > 0 else "no, it loses" if ends.high < 0 else "no, it ties")
+        for own in returns[list(learners)]:
+            ends = stats.ttest_ind(own, best, equal_var=False).confidence_interval()
+            lead = own.mean() - best.mean()
+            column.append("{} [{}, {}]".format(*(number(x, decimals) for x in (lead, *ends))))
         columns.append(column)
-    names = [*arms.values(), "LIRPG less the best control", "Does LIRPG win?"]
+    names = [*shown.values(), *(f"{name} less the best control" for name in learners.values())]
     rows = [list(row) for row in zip(names, *columns, strict=True)]
     return Table(["", *(title for title, _ in TASKS.values())], rows, range(1, len(TASKS) + 1))
+
+
+def cheap() -> Table:
+    return against_controls(CONTROLS | {"lirpg": "LIRPG"}, {"lirpg": "LIRPG"})
+
+
+def estimators() -> Table:
+    arms = {name: name for name in ("implicit", "es", "pbt")}
+    return against_controls(arms, arms)
 
 
 def spread(returns: pd.Series) -> str:

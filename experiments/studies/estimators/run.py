@@ -3,7 +3,8 @@
     python -m experiments.studies.estimators.run TASK ARM [ARM ...] [--length=1]
 
 `--length` multiplies the task's steps. Each arm adds a line to results.jsonl, and one that is there
-already is not repeated. The reward networks' half of the study is in studies/delayed.
+already is not repeated. At the usual length, `frozen` and `unroll` are the benchmark's own runs.
+The reward networks' half of the study is in studies/delayed.
 """
 
 import argparse
@@ -14,11 +15,9 @@ import lirpg
 from experiments.studies.weights import run as weights
 
 RESULTS = Path(__file__).with_name("results.jsonl")
-TASKS, ARMS, SEEDS = (
-    ("lander", "hopper", "pendulum"),
-    ("frozen", "unroll", "implicit", "es", "pbt"),
-    8,
-)
+TASKS = "lander", "hopper", "pendulum"
+ARMS = "frozen", "unroll", "implicit", "es", "pbt"
+SEEDS = 8
 
 
 def keys(arm: str, length: int) -> dict:
