@@ -131,8 +131,7 @@ class Mixture(Rows):
         for name, part in self.components.items():
             if part.memory is not None:
                 memory = self._of(name, lambda own, _: own.memory).cpu().numpy()[:, None]
-                shape = members, steps, *memory.shape[2:]
-                extra[f"memory/{name}"] = np.broadcast_to(memory, shape)
+                extra[f"memory/{name}"] = memory.repeat(steps, 1)
         if self.spreads:
             shape = members, len(self.components), steps, envs
             extra[_SPREAD] = np.zeros(shape, np.float32).transpose(0, 2, 3, 1)

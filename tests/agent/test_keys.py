@@ -36,7 +36,8 @@ def read_by(function):
 def test_each_network_reads_its_own_keys(algo, tmp_path):
     lirpg.train(tiny(OWN, KEYS, LIRPG, algo=algo, run_dir=tmp_path))
     agent = lirpg.load(tmp_path)
-    nets, judges = agent.networks, agent._state.models
+    nets = agent.networks
+    judges = {name: model.networks[0] for name, model in agent._state.models.items()}
     if algo == "ppo":
         assert read_by(lambda obs: nets["agent"](obs)[0].mean) == {"a", "c"}
         critics = lambda obs: nets["agent"](obs)[1], lambda obs: judges["eta"].module((), obs).value

@@ -81,7 +81,7 @@ def test_the_compiled_step_acts_as_the_policy_does():
     state, rollout = trained(tiny({"env.id": "lirpg/Pendulum-v1"}), 2)
     learner, obs = state.learner, rollout.obs[0, 0]
     acting = mapped(lambda x: x[0], learner.acting_state())
-    found = learner.choosers[0](acting, torch.tensor(obs), torch.zeros(2, 1))
+    found, _ = learner.choosers[0](acting, torch.tensor(obs), torch.zeros(2, 1), None)
     np.testing.assert_allclose(found, learner.act(obs, None), atol=1e-7)
 
 

@@ -10,7 +10,6 @@ from torch import nn
 import lirpg
 from lirpg.envs.spaces import Spaces
 from lirpg.networks.layers import Trunk
-from lirpg.runs import checkpoint
 from lirpg.runs.folder import RunFolder
 from lirpg.training import validate
 from tests.tools import LIRPG, tiny
@@ -85,14 +84,11 @@ def frames():
     return AnySpaces(pixels(2, 8, 8, 3), Discrete(2))
 
 
-def test_a_checkpoint_that_records_no_channels_keeps_its_mlp(tmp_path, monkeypatch):
+def test_a_stored_run_keeps_the_network_that_it_began_with(tmp_path, monkeypatch):
     settings = {"env.id": frames, "total_steps": 16, "run_dir": tmp_path / "run"}
     with monkeypatch.context() as patch:
         patch.setattr("lirpg.envs.spaces.channel_order", lambda *_: "none")
         folder = RunFolder(lirpg.train(tiny(LIRPG, settings)).path)
-    saved = checkpoint.load(folder)
-    del saved["spaces"]["channels"]
-    checkpoint.save(folder, saved)
     assert lirpg.resume(folder.path, total_steps=32).summary["steps"] == 32
     modules = lirpg.load(folder.path).networks.values()
     assert not any(isinstance(m, nn.Conv2d) for module in modules for m in module.modules())

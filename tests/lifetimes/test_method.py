@@ -10,7 +10,7 @@ from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64, meta_gradient_error
 from lirpg.engine.new_lives import score
 from lirpg.learners.lives import Experience
-from lirpg.networks import history
+from lirpg.networks import cells
 from lirpg.rewards.term import Steps
 from lirpg.trees import joined, leaves, mapped
 from tests.lifetimes.families import (
@@ -59,9 +59,9 @@ def meta_update(state, rollouts, **outer):
 @pytest.mark.parametrize("case", CASES)
 def test_the_gradient_matches_finite_differences_across_the_ends_of_episodes_and_lives(case):
     with float64():
-        state = started(CASES[case], {"lifetime.episodes": 5})
-        outer_steps(state)
+        state = started(CASES[case], {"lifetime.episodes": 50})
         meta = state.meta
+        outer_steps(state)
         assert meta.memories["intrinsic"].abs().sum() > 0
         meta.cohort.left = np.array([1, 1, 2, 2, 9, 9])
         played(state, meta.span)
@@ -72,10 +72,8 @@ def test_the_gradient_matches_finite_differences_across_the_ends_of_episodes_and
 def test_check_passes_and_fails_when_the_memory_is_cut(monkeypatch):
     report = check(tiny())
     assert report.ok and "reward.cell.gate.weight" in str(report)
-    real = history.scan
-    monkeypatch.setattr(
-        history, "scan", lambda keep, *rest: real(keep + keep - keep.detach(), *rest)
-    )
+    real = cells.scan
+    monkeypatch.setattr(cells, "scan", lambda keep, *rest: real(keep + keep - keep.detach(), *rest))
     assert not check(tiny()).ok
 
 
@@ -91,7 +89,7 @@ def test_the_expected_gradient_is_that_of_the_lifetime_return_by_enumeration():
     with float64():
         state = started(keys, {"meta.gamma": 1, "meta.gae_lambda": 1})
         meta, envs, born = state.meta, state.collector.envs, state.meta.minds
-        term = state.reward.components["intrinsic"].term
+        term = copy.deepcopy(state.reward.components["intrinsic"].term)
         expected, estimate, one, end = 0, 0, torch.ones(1, 1, 1), torch.ones(1, 1, dtype=bool)
         for arm, *actions in itertools.product(range(2), repeat=4):
             logits, chance, memory = torch.zeros(2), 0.5, term.initial_memory()[None]
@@ -147,7 +145,7 @@ def plain_ppo(agent, steps, reward, minibatches):
         policy, value = agent(steps.obs[rows])
         policy, own = torch.distributions.Categorical(logits=policy.logits), advantages[rows]
         ratio = (policy.log_prob(steps.action[rows]) - old[rows]).exp()
-        standard = (own - own.mean()) / (own.std(correction=0) + 1e-8)
+        standard = (own - own.mean()) / (own.var(correction=0) + 1e-12).sqrt()
         gain = torch.minimum(ratio * standard, ratio.clamp(0.95, 1.05) * standard).mean()
         value_loss = (value - now[rows] - own).square().mean() / 2
         optimizer.zero_grad()
@@ -188,12 +186,12 @@ def test_each_lifes_ppo_update_equals_a_plain_loop(agent, size):
 def test_q_learning_moves_towards_the_best_next_value():
     keys = {"lifetime.learner": "q_learning", "intrinsic.kind": "none", "gamma": 0.5, "a2c.lr": 0.5}
     agents = started(keys, {"lifetime.epsilon": 0}).learner
-    state, cells, no = agents.newborn(1), torch.eye(4)[:, None], torch.zeros(1, 1, dtype=bool)
+    state, places, no = agents.newborn(1), torch.eye(4)[:, None], torch.zeros(1, 1, dtype=bool)
     state.params.view(4, 4)[2, 1] = 8
     rates = only(agents.rates)
-    assert agents.choose((state.params, rates.epsilon), cells[1], torch.rand(1, 5)) == 2
+    assert agents.actions((state.params, rates.epsilon), places[1], torch.rand(1, 5)) == 2
     state.params.requires_grad_()
-    steps = Experience(cells[:1], torch.tensor([[3]]), cells[1:2], torch.ones(1, 1), no, no)
+    steps = Experience(places[:1], torch.tensor([[3]]), places[1:2], torch.ones(1, 1), no, no)
     after = agents.update(state, steps, torch.tensor([[0]]), rates)
     assert after.params.view(4, 4)[3, 0] == 0.5 * (1 + 0.5 * 8)
 

@@ -52,7 +52,7 @@ def test_a_shared_part_steps_as_it_does_in_torch(kind):
 
 def test_ddpg_learns_the_same_with_a_layer_under_two_names():
     one, two = (trained(tiny(DDPG, {"network.policy": k}), 20)[0] for k in (OneName, TwoNames))
-    assert torch.equal(one.actor.state.params, two.actor.state.params)
+    assert torch.equal(one.learner.actor.state.params, two.learner.actor.state.params)
 
 
 def test_a_method_can_be_called():
@@ -131,7 +131,7 @@ class Masked(nn.Linear):
 def test_a_policy_trains_with_the_right_meta_gradient(settings):
     report = check(tiny(LIRPG, settings))
     assert report.ok, str(report)
-    assert trained(tiny(LIRPG, settings), 2)[0].agent.state.params.isfinite().all()
+    assert trained(tiny(LIRPG, settings), 2)[0].learner.actor.state.params.isfinite().all()
 
 
 @pytest.mark.parametrize("norm", [nn.utils.spectral_norm, nn.utils.parametrizations.spectral_norm])

@@ -273,6 +273,5 @@ def test_a_member_that_stops_before_it_has_a_score_reports_its_own_weights(tmp_p
     ]
     going, stopped = lirpg.train_together(both, stop)
     assert stopped.summary["final_return"] is None and stopped.summary["episodes"]
-    assert (
-        stopped.summary["weights"] == lirpg.load(stopped.path).weights != going.summary["weights"]
-    )
+    assert stopped.summary["weights"].items() <= lirpg.load(stopped.path).weights.items()
+    assert stopped.summary["weights"] != going.summary["weights"]

@@ -67,7 +67,7 @@ def test_a_size_that_the_learner_does_not_read_is_no_obstacle():
 
 def test_the_footprint_is_near_what_a_replay_buffer_takes():
     config = tiny(DDPG, {"ddpg.buffer_size": 1_000_000})
-    columns = trained(config, 1)[0].replay.columns.values()
+    columns = trained(config, 1)[0].learner.replay[0].columns.values()
     taken = sum(column.nbytes for column in columns)
     assert taken <= sizes.footprint(config, probe(config)) < 1.01 * taken
 
