@@ -27,7 +27,7 @@ class Meta(Section):
     estimator: Estimator = "unroll"
     learn: Annotated[list[Setting], Listed, AfterValidator(_in_order)] = Field(default=[])
     lr: Positive = 1e-4
-    learn_lr: Positive = 0.2
+    learn_lr: Positive = 1.0
     reward_every: Count = 1
     unroll: Count = 1
     neumann_terms: Annotated[Count, Field(le=1000)] = 5

@@ -33,7 +33,7 @@ _ADDED: dict[str, Any] = {
     "network.memory_steps": None,
     "meta.estimator": "unroll",
     "meta.learn": [],
-    "meta.learn_lr": 0.2,
+    "meta.learn_lr": 1.0,
     "meta.neumann_terms": 5,
     "meta.population": None,
     "meta.interval": 2048,

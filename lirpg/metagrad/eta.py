@@ -22,7 +22,7 @@ from lirpg.meta.functional import trainable, unflatten
 from lirpg.meta.model import Model, Network
 from lirpg.meta.optimizers import Optimizer, Partitioned
 from lirpg.metagrad.implicit import further_terms
-from lirpg.metagrad.settings import Settings, from_free
+from lirpg.metagrad.settings import SETTLING, Settings, bounds, from_free, to_free
 from lirpg.networks.actor_critic import Critic
 from lirpg.networks.layers import Trunk, to_float
 from lirpg.networks.memory import Informed, Remembered
@@ -210,6 +210,10 @@ class Eta(Model):
         self.rates = np.array([own.rates for own in self.networks])
         self.gates = slice(1, 1 + len(reward.weighted[0].gated))  # among the rates
         self.start, self.pending = self.state.params, torch.zeros_like(self.state.params)
+        self.room = [  # the least and the most [P, 2] of each setting's free number
+            to_free(name, members.setting(partial(bounds, name)))
+            for name in members.config.meta.learn
+        ]
         self.every, self.count = members.config.meta.reward_every, 0
         self.step = Program(members, [own.reward_step for own in self.networks])
         for member, components in enumerate(reward.own):
@@ -231,6 +235,12 @@ class Eta(Model):
         free = self.state.params[member, self.state.params.shape[1] - len(names) :]
         return {name: float(from_free(name, x)) for name, x in zip(names, free, strict=True)}
 
+    def keep_in_bounds(self) -> None:
+        if self.room:
+            rest, free = self.state.params.tensor_split([-len(self.room)], 1)
+            free = free.clamp(*torch.stack(self.room, 1).unbind(2))
+            self.state = self.state._replace(params=torch.cat([rest, free], 1))
+
     def take_weights(self) -> None:
         """Copy the learned weights into η, after `Weighting` has moved them."""
         if places := self.reward.places:
@@ -242,7 +252,13 @@ class Eta(Model):
         """The rates. Until the objective has paid, a gate would follow only the critic's noise."""
         rates = self.rates * lr_factor[:, None]
         rates[:, self.gates] *= self.reward.statistics.informative[:, None]
+        if self.room:
+            rates[:, -1] /= (1 + self._rounds() / SETTLING) ** 0.5
         return self.reward.members.tensor(rates)
+
+    def _rounds(self) -> float:
+        config = self.reward.config
+        return self.reward.members.steps / max(ROUND, config.learner.rollout_steps * config.copies)
 
     def accumulate(self, grad: Tensor, count: int, lr_factor: np.ndarray) -> None:
         self.pending = self.pending + grad if self.count else grad

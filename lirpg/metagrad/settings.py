@@ -9,6 +9,22 @@ from torch import Tensor, nn
 from lirpg.config import Config
 
 _MARGIN = 1e-4  # a sigmoid never reaches 0 or 1, so a start there is moved inside
+SETTLING = 10  # after n rounds, their rate is divided by √(1 + n / 10)
+
+
+def bounds(name: str, config: Config) -> tuple[float, float]:
+    """Where the meta-gradient has no signal, its noise would carry a setting anywhere.
+
+    As in Zahavy et al., γ does not outgrow the objective's.
+    """
+    start = _start(name, config)
+    if name == "gamma":
+        return min(start, 0.5), max(start, config.outer_gamma)
+    return 0.0, 10 * start if name == "entropy_coef" else 1.0
+
+
+def _start(name: str, config: Config) -> float:
+    return getattr(config if name == "gamma" else config.learner, name)
 
 
 def to_free(name: str, value: Tensor) -> Tensor:
@@ -23,7 +39,7 @@ class Settings(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         for name in config.meta.learn:
-            start = torch.tensor(getattr(config if name == "gamma" else config.learner, name))
+            start = torch.tensor(_start(name, config))
             self.register_parameter(name, nn.Parameter(to_free(name, start)))
 
     def forward(self) -> dict[str, Tensor]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lirpg.compilation import Program
 from lirpg.config.rewards import INTRINSIC
+from lirpg.envs.accounts import Episodes
 from lirpg.envs.rollout import Rollout
 from lirpg.learners.base import Learner, Metrics
 from lirpg.metagrad.base import MetaLearner
@@ -39,6 +40,10 @@ class Unroll(MetaLearner):
 
     def prepare(self, rollout: Rollout) -> None:
         self.eta.take_weights()
+
+    def across(self, episodes: Episodes) -> Episodes:
+        self.eta.keep_in_bounds()
+        return episodes
 
     def slopes(self) -> np.ndarray | None:
         return self.eta.slopes()

@@ -17,7 +17,7 @@ import lirpg
 
 RESULTS = Path(__file__).with_name("results.jsonl")
 START, FIXED, SEEDS = 0.5, (0.5, 0.9, 0.95, 0.98, 0.99, 0.995), 16
-SHARED = {"meta.gamma": None, "total_steps": 102_400, "log_every": 51_200, "compile": True}
+SHARED = {"meta.gamma": None, "total_steps": 204_800, "log_every": 51_200, "compile": True}
 TASKS = "lirpg/CartPole-v1", "lirpg/Acrobot-v1", "lirpg/Pendulum-v1"
 
 
