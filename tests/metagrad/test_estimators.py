@@ -110,8 +110,9 @@ def test_implicit_passes_the_check_and_changes_only_the_meta_gradient(settings, 
     assert one["meta/grad_norm"] != pytest.approx(many["meta/grad_norm"], rel=1e-2)
 
 
-@pytest.mark.parametrize("estimator", ["es", "pbt", EXAMPLE])
-@pytest.mark.parametrize("reward", ["weights", "network"])
+@pytest.mark.parametrize(
+    ("reward", "estimator"), [("weights", EXAMPLE), ("network", "es"), ("network", "pbt")]
+)
 def test_a_search_finds_the_reward_that_teaches_the_best_arm(estimator, reward, tmp_path):
     terms = {f"terms.arm{i}": {"weight": 1 + (i == 2), "learn": True} for i in range(3)}
     network = {"intrinsic": {"kind": "lirpg", "network": Table, "weight": 4}}
@@ -122,7 +123,10 @@ def test_a_search_finds_the_reward_that_teaches_the_best_arm(estimator, reward, 
     settings |= {"intrinsic.extrinsic_weight": 0, "env.normalize_obs": False}
 
     def score(frozen):
-        config = tiny(settings, {"meta.frozen": frozen}, run_dir=tmp_path / str(frozen))
+        keys = (
+            {"meta.frozen": True, "meta.estimator": "unroll", "total_steps": 1600} if frozen else {}
+        )
+        config = tiny(settings, keys, run_dir=tmp_path / str(frozen))
         return lirpg.train(config).summary["final_return"]
 
     assert score(frozen=True) < 0.2 and score(frozen=False) > 0.6

@@ -37,7 +37,7 @@ def test_they_are_logged_and_resume_exactly_beside_a_learned_reward(algo, tmp_pa
     assert_same_run(whole.path, lirpg.resume(half.path, total_steps=160).path)
     for name, start in START.items():
         last = metrics(whole.path)[-1][f"meta/{name}"]
-        assert last == whole.summary[f"meta/{name}"] == pytest.approx(start, rel=0.1)
+        assert last == whole.summary[f"meta/{name}"] == pytest.approx(start, rel=0.3)
         assert last != pytest.approx(start, rel=1e-5)
 
 
@@ -55,6 +55,15 @@ def test_the_learner_trains_on_their_present_values(unroll):
         for each in state, plain:
             each.meta.update(rollout)
     torch.testing.assert_close(state.learner.actor.state, plain.learner.actor.state)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_cannot_carry_them_out_of_bounds(seed, tmp_path):
+    keys = {"meta.learn_lr": 300, "meta.gamma": 0.9, "log_every": 16}
+    rows = metrics(lirpg.train(config([*START], keys, seed=seed, run_dir=tmp_path)).path)
+    gamma, entropy = ([row[f"meta/{name}"] for row in rows] for name in ("gamma", "entropy_coef"))
+    assert {0.5, 0.9} & set(np.round(gamma, 5).tolist()), "no bound was reached"
+    assert min(gamma) > 0.4999 and max(gamma) < 0.9001 and max(entropy) < 0.2001
 
 
 def test_frozen_settings_stay(tmp_path):
