@@ -48,17 +48,16 @@ SOURCES = {torch.ops.lirpg.small_product.default: Path(__file__).with_name("smal
 
 
 def _in_registers(left: Tensor, right: Tensor) -> Tensor | None:
-    """BLAS first copies both matrices into blocks, which a small layer does not repay."""
+    """BLAS first copies both matrices into blocks, which a batch of small layers does not repay."""
     (rows, inner), columns = left.shape[-2:], right.shape[-1]
-    if left.dtype != torch.float32 or columns % 32 or sorted((rows, inner, columns))[1] > _NARROW:
+    small = left.ndim == 3 and sorted((rows, inner, columns))[1] <= _NARROW
+    if not small or left.dtype != torch.float32 or columns % 32:
         return None
     if right.stride(-1) != 1:  # a weight, which is small enough to turn round
         if rows < 8 or inner > _NARROW:
             return None
         right = right.contiguous()
-    return (
-        small_product(left, right) if left.ndim == 3 else small_product(left[None], right[None])[0]
-    )
+    return small_product(left, right)
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:

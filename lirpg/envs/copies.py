@@ -82,8 +82,10 @@ class Copies(Envs):
                     ends.append(((*now, i), info["final_obs"][i], outcome))
 
         obs[:, 0] = self.obs
-        for t in range(steps):
-            action[:, t] = chosen = actor.explore(obs[:, t])
+        # One draw costs less than many. Only a learner with `choosers` has noise with no state.
+        ahead = actor.action_noise(shape[1:]).swapaxes(0, 1) if actor.choosers else [None] * steps
+        for t, noise in enumerate(ahead):
+            action[:, t] = chosen = actor.explore(obs[:, t], noise)
             self.members.each(step)
             if actor.memory:
                 actor.memory.forget(terminated[:, t] | truncated[:, t] | life_lost[:, t])

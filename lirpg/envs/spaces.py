@@ -171,7 +171,7 @@ class Spaces:
         action = np.minimum(np.maximum(action, self._low), self._high)
         if space.dtype.kind != "f":
             action = action.round()
-        return action.astype(space.dtype).reshape(len(action), *space.shape)
+        return action.astype(space.dtype, copy=False).reshape(len(action), *space.shape)
 
     def encode_actions(self, action: Any, rows: int) -> np.ndarray:
         """The policy's actions, from a batch of the environment's."""

@@ -82,9 +82,10 @@ class Learner(Rows, ABC):
     def acting_state(self) -> tuple[Tensor, ...]:
         return self.actor.state.params, *map(self.tensor, self.normalizer.numbers)
 
-    def explore(self, obs: np.ndarray) -> np.ndarray:
-        """Actions to train on, for encoded observations [P, N, ...]."""
-        seen, noise = self.normalizer(obs), self.action_noise(obs.shape[1:2])
+    def explore(self, obs: np.ndarray, noise: Any = None) -> np.ndarray:
+        """Actions to train on, for encoded observations [P, N, ...]. Noise may be drawn ahead."""
+        seen = self.normalizer(obs)
+        noise = self.action_noise(obs.shape[1:2]) if noise is None else noise
         if not self.memory:
             return self._actions(seen, noise)
         given = with_memory(self.tensor(seen), self.memory.acting), self.tensor(noise)

@@ -115,7 +115,7 @@ class Lives(Learner):
         shaped = -(-uniform.clamp(min=1e-30).log()).log() if self.choices else normal(uniform)
         return torch.vmap(self.rule.act)(state[0], obs[:, None], shaped)[0][:, 0]
 
-    def explore(self, obs: np.ndarray) -> np.ndarray:
+    def explore(self, obs: np.ndarray, noise: Any = None) -> np.ndarray:
         arguments = self.acting_state(), *map(self.tensor, (obs, self.action_noise(obs.shape[1:2])))
         return self.actions(*mapped(lambda x: x[0], arguments)).cpu().numpy()[None]
 

@@ -94,11 +94,11 @@ class OffPolicy(Learner):
     def state(self, nets: Networks) -> None:
         self.actor.state, self.critic.state, self.targets["actor"], self.targets["critic"] = nets
 
-    def explore(self, obs: np.ndarray) -> np.ndarray:
+    def explore(self, obs: np.ndarray, noise: Any = None) -> np.ndarray:
         if self.members.steps < self.warmup and not self.config.init_from:
             shape = obs.shape[1], self.width
             return np.array([rng.uniform(-1, 1, shape) for rng in self.streams[0]])
-        return super().explore(obs)
+        return super().explore(obs, noise)
 
     def remember(self, rollout: Rollout, cycles: int = 1) -> int:
         """Store a rollout, and return how many times `cycles` cycles are now due."""

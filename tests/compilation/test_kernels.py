@@ -47,12 +47,12 @@ def test_compiled_small_products_are_those_of_float64():
     def products(*matrices):
         return tuple(map(torch.matmul, matrices[::2], matrices[1::2]))
 
-    # Rows that do not fill a block, a strided left side, a weight to turn round, and a batch.
+    # Rows that fill no block, sums of several stretches, a strided left side, and a weight.
     pairs = [
-        (torch.randn(203, 40), torch.randn(40, 64)),
-        (torch.randn(300, 5).T, torch.randn(300, 32)),
-        (torch.randn(131, 64), torch.randn(32, 64).T),
-        (torch.randn(3, 37, 33), torch.randn(3, 33, 96)),
+        (torch.randn(2, 203, 40), torch.randn(2, 40, 64)),
+        (torch.randn(2, 300, 3).mT, torch.randn(2, 300, 32)),
+        (torch.randn(2, 131, 64), torch.randn(2, 32, 64).mT),
+        (torch.randn(3, 37, 65), torch.randn(3, 65, 96)),
     ]
     matrices = [matrix for pair in pairs for matrix in pair]
     program, *_ = program_of(products, *matrices, compiled=True)

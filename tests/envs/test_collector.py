@@ -19,7 +19,8 @@ from tests.tools import tiny
 def collect(settings, *lengths, seed=0):
     config = tiny({"env.id": "tests.toys:Counter-v0"}, settings, seed=seed)
     spaces = probe(config)
-    idle = SimpleNamespace(explore=lambda obs: spaces.zero_actions(*obs.shape[:2]), memory=None)
+    idle = SimpleNamespace(memory=None, choosers=[])
+    idle.explore = lambda obs, _: spaces.zero_actions(*obs.shape[:2])
     with closing(Collector(Copies(Members([config]), spaces, {}))) as collector:
         collector.envs.start(0)
         return [unstacked(collector.collect(idle, n)) for n in lengths]

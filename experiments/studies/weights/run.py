@@ -42,9 +42,10 @@ def configured(task: str, weights: Weights, learn: Any, **more: Any) -> Config:
 
 
 def score(run: Any) -> float:
-    """The mean objective of the episodes that end in a run's last fifth."""
+    """The mean objective of the episodes that end in a run's last fifth, or else of the last."""
     episodes = pd.read_csv(run.path / "episodes.csv")
-    return float(episodes["return"][episodes["step"] > 0.8 * run.summary["total_steps"]].mean())
+    since = min(0.8 * run.summary["total_steps"], episodes["step"].max() - 1)
+    return float(episodes["return"][episodes["step"] > since].mean())
 
 
 def train(task: str, runs: Sequence[tuple[Weights, int]], learn: Any = False) -> list[Row]:
