@@ -60,6 +60,10 @@ class Gated(nn.Module):
             outputs.append(state[0])
         return torch.stack(outputs), torch.cat(state, -1)
 
+    def start_as_torch_does(self) -> None:
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -(bound := self.state.in_features**-0.5), bound)
+
     def step(self, row: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         raise NotImplementedError
 
@@ -76,7 +80,14 @@ class GRU(Gated):
 
 
 class LSTM(Gated):
+    """Its forget gate has a bias of 1, which suits a memory that must last a life."""
+
     gates, parts = 4, 2
+
+    def start_as_torch_does(self) -> None:
+        """Without that bias, a policy learns sooner from its last few observations."""
+        super().start_as_torch_does()
+        self.input.bias.detach().view(self.gates, -1)[1] -= 1
 
     def step(self, row: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         h, c = state

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lirpg.config.schema import Network
 from lirpg.networks.cells import GRU, LSTM
 from lirpg.networks.distributions import Categorical, Gaussian
-from lirpg.networks.layers import Trunk, choices, mlp, orthogonal, to_float, width
+from lirpg.networks.layers import Trunk, choices, mlp, to_float, width
 from lirpg.networks.views import View
 
 CELLS = {"gru": GRU, "lstm": LSTM}
@@ -58,9 +58,7 @@ class Path(_Reader):
         super().__init__(observation_space, role)
         units, inputs = settings.memory_size, self.trunk.size
         self.cell = CELLS[str(settings.memory)](units, inputs)
-        orthogonal(self.cell.input, max(1, self.cell.gates * units / inputs) ** 0.5)
-        for block in self.cell.state.weight.split(units):
-            nn.init.orthogonal_(block.detach())
+        self.cell.start_as_torch_does()
         self.head = mlp([inputs + units, *settings.hidden, outputs], settings.activation, gain)
 
     def forward(self, seen: Remembered, length: int, head: bool = True) -> tuple[Any, Tensor]:
