@@ -226,7 +226,7 @@ class Config(Section):
             raise ValueError(
                 "a recurrent policy trains on sequences of network.memory_steps steps, which must "
                 f"be 2 or more, and divide both the rollout's {sizes[0]} steps and the batch's "
-                f"{sizes[1]} rows. Change one of the three"
+                f"{sizes[1]} rows. Change it, or {self.section}.rollout_steps, or the batch's size"
             )
 
     @model_validator(mode="after")

@@ -97,7 +97,7 @@ def iteration(state: TrainState) -> Outcome:
     intrinsic = state.meta.intrinsic_reward(rollout) if _near_a_log_point(state) else None
     rewards = None if intrinsic is None else (intrinsic.cpu().numpy(), hidden)
     metrics = learn(state, rollout)
-    return Outcome(state.meta.across(episodes), metrics, rewards)
+    return Outcome(state.meta.across(episodes) or episodes, metrics or {}, rewards)
 
 
 def learn(state: TrainState, rollout: Rollout) -> Metrics:

@@ -9,6 +9,7 @@ from lirpg.config.rewards import INTRINSIC
 from lirpg.envs.accounts import Episodes
 from lirpg.envs.collector import Collector
 from lirpg.envs.rollout import Rollout
+from lirpg.errors import UsageError
 from lirpg.learners.base import Learner, Metrics
 from lirpg.meta.model import Model
 from lirpg.rewards.mixture import Mixture
@@ -34,9 +35,9 @@ class MetaLearner(Rows):
         """The learner's steps on a rollout, and any of η."""
         return self.learner.learn(rollout, self.reward)
 
-    def across(self, episodes: Episodes) -> Episodes:
-        """What the members share, given the episodes that ended. It returns those to be logged."""
-        return episodes
+    def across(self, episodes: Episodes) -> Episodes | None:
+        """What the members share, given the episodes that ended. It may return others to log."""
+        return None
 
     def slopes(self) -> np.ndarray | None:
         """[P, learned weights]: how steadily a meta-gradient has asked for more of each."""
@@ -53,9 +54,7 @@ class MetaLearner(Rows):
 
     def unmoved(self, member: int) -> str | None:
         """For the end of a run: why η is still as it started, if it should not be."""
-        reward = self.reward
-        still = np.array_equal(reward.learned_values[member], reward.start[member, reward.places])
-        if not (reward.waiting(member) and still):
+        if not (self.config.meta.by_gradient and self.reward.waiting(member)):
             return None
         return (
             "there was no evidence that the objective depends on any term, so the weights are "
@@ -78,6 +77,11 @@ class MetaLearner(Rows):
 
     def start(self, member: int) -> None:
         """Before this member's first step."""
+        if missing := [name for name in self.STATE if not hasattr(self, name)]:
+            raise UsageError(
+                f"STATE of {type(self).__name__} names {missing[0]!r}, which is not set at the "
+                "start. Make STATE a tuple of names, and set each in __init__ or begin()."
+            )
 
     def cut(self, member: int, envs: list[int]) -> None:
         """These environments have dropped their episodes without finishing them."""

@@ -8,6 +8,7 @@ from torch import nn
 
 from lirpg import seeding
 from lirpg.envs.accounts import Episodes
+from lirpg.errors import UsageError
 from lirpg.learners.base import Learner
 from lirpg.meta.functional import trainable
 from lirpg.metagrad.base import MetaLearner
@@ -32,7 +33,7 @@ class Search(MetaLearner):
         super().__init__(learner, reward)
         self.rng = seeding.generator(self.config.seed, "outer")
         self.sigma, self.generation = self.config.meta.sigma, 0
-        self._began = 0
+        self._began, self._differed = 0, False  # whether any two scores have
         self._tally = np.zeros((2, self.members.count, self.config.copies))  # returns, episodes
         self._knee = nonzero(0.1 * abs(reward.start[0, reward.places]), 1.0)
 
@@ -48,6 +49,8 @@ class Search(MetaLearner):
 
     def inherit(self, parents: Any) -> None:
         """Agent i takes the networks, optimiser, normaliser and η of agent `parents[i]`."""
+        if np.shape(parents) not in ((), (count := self.members.count,)):
+            raise UsageError(f"inherit takes one parent, or one for each of the {count} agents.")
         parents = np.broadcast_to(parents, self.members.count).copy()
         self.learner.inherit(parents)
         self.eta = self.eta[parents]
@@ -72,7 +75,9 @@ class Search(MetaLearner):
                 torch.stack(alike).detach().cpu().reshape(len(alike), -1).double().numpy()
                 / _NETWORK_UNIT
             )
-        return np.concatenate(columns, 1)
+        copy = np.concatenate(columns, 1)
+        copy.flags.writeable = False  # since a change in place would be lost
+        return copy
 
     @eta.setter
     def eta(self, values: Any) -> None:
@@ -96,8 +101,9 @@ class Search(MetaLearner):
     def start(self, member: int) -> None:
         if self.members.count >= self.fewest:  # a check has only one agent
             self.begin()
+            super().start(member)
 
-    def across(self, episodes: Episodes) -> Episodes:
+    def across(self, episodes: Episodes) -> None:
         """Short episodes end first, so a score waits for every copy, and weighs them all alike.
 
         An episode counts if it began after the last selection, and outlasted the first rollout,
@@ -113,8 +119,9 @@ class Search(MetaLearner):
         if each >= self.config.meta.interval and counts.all():
             self._began, self._tally = self.members.steps, np.zeros_like(self._tally)
             self.generation += 1
-            self.select((returns / counts).mean(1))
-        return episodes
+            scores = (returns / counts).mean(1)
+            self._differed |= bool(np.ptp(scores))
+            self.select(scores)
 
     def settings(self, member: int) -> dict[str, float]:
         learner: Any = self.learner
@@ -124,8 +131,13 @@ class Search(MetaLearner):
         return super().metrics(member) | {"meta/generation": self.generation}
 
     def unmoved(self, member: int) -> str | None:
-        if self.generation:
+        if self._differed:
             return None
+        if self.generation:
+            return (
+                "in every generation, all the agents had the same score, so there was nothing to "
+                "select by. Train for longer, or start from a reward that earns the objective"
+            )
         return (
             "no generation ended, so nothing was selected. One takes meta.interval steps of each "
             "agent, and a whole episode of every copy: train for longer, or use fewer agents"
@@ -133,8 +145,9 @@ class Search(MetaLearner):
 
     def state_dict(self, member: int) -> dict[str, Any]:
         """What the agents share is saved with the first."""
-        shared = (*self.STATE, "rng", "generation", "_began", "_tally") * (member == 0)
-        return {name: getattr(self, name) for name in shared} | {"settings": self.settings(member)}
+        shared = (*self.STATE, "rng", "generation", "_began", "_differed", "_tally")
+        saved = {name: getattr(self, name) for name in shared if member == 0}
+        return saved | {"settings": self.settings(member)}
 
     def load_state_dict(self, member: int, saved: dict[str, Any]) -> None:
         learner: Any = self.learner

@@ -41,9 +41,8 @@ class Unroll(MetaLearner):
     def prepare(self, rollout: Rollout) -> None:
         self.eta.take_weights()
 
-    def across(self, episodes: Episodes) -> Episodes:
+    def across(self, episodes: Episodes) -> None:
         self.eta.keep_in_bounds()
-        return episodes
 
     def slopes(self) -> np.ndarray | None:
         return self.eta.slopes()

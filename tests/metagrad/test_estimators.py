@@ -263,6 +263,43 @@ def test_an_estimator_of_one_agent_may_set_the_weights(tmp_path, capsys):
     assert "as they started" not in capsys.readouterr().err
 
 
+class Silent(lirpg.MetaLearner):
+    def update(self, rollout):
+        super().update(rollout)
+
+    def across(self, episodes):
+        pass
+
+
+def test_a_hook_need_not_return_anything(tmp_path):
+    assert lirpg.train(tiny(ADVICE, {"meta.estimator": Silent}, run_dir=tmp_path)).summary[
+        "episodes"
+    ]
+
+
+class Misspelt(pbt.PBT):
+    STATE = ("histroy",)
+
+
+class InPlace(pbt.PBT):
+    def begin(self):
+        self.eta[0] = 0
+
+
+class TooFew(pbt.PBT):
+    def begin(self):
+        self.inherit([0, 1])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "reason"),
+    [(Misspelt, "STATE.*histroy"), (InPlace, "read-only"), (TooFew, "each of the 3 agents")],
+)
+def test_a_mistake_in_a_search_is_named_before_its_first_step(estimator, reason, tmp_path):
+    with pytest.raises(lirpg.RunError, match=f"after step 0, .*{reason}"):
+        lirpg.train(tiny(ADVICE, QUICK, {"meta.estimator": estimator}, run_dir=tmp_path))
+
+
 def test_the_example_is_short_and_uses_only_public_names():
     source = Path("experiments/examples/own_estimator.py").read_text("utf-8")
     assert len(source.splitlines()) < 60 and "from lirpg" not in source and "._" not in source
@@ -294,6 +331,10 @@ def test_what_cannot_work_is_refused_before_a_folder_is_made(settings, reason, t
         (ADVICE | {"meta.estimator": "es", "meta.unroll": 2}, "meta.unroll does nothing"),
         (ADVICE | {"meta.estimator": "es", "meta.weight_lr": 1}, "meta.weight_lr does nothing"),
         ({"meta.estimator": "pbt"}, "meta.estimator does nothing"),
+        (
+            ADVICE | QUICK | {"meta.estimator": "es", "env.kwargs": {"max_episode_steps": 3}},
+            "same score",
+        ),
         (ADVICE | {"meta.estimator": "pbt"}, "no generation ended"),
     ],
 )
