@@ -18,7 +18,7 @@ def pages(root):
 
 def test_the_pages_have_each_table_once_and_up_to_date():
     page = pages(draw.ROOT)
-    blocks = ["aggregate", "arms", "curves", "means", "official", "progress", "returns"]
+    blocks = ["aggregate", "arms", "curves", "means", "progress", "returns"]
     assert sorted(re.findall(r"<!-- (?!end)(\w+) -->", page)) == blocks
     assert draw.filled(page, draw.load(draw.RESULTS), draw.RESULTS) == page, "run `make figures`"
 

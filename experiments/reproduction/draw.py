@@ -3,7 +3,6 @@
 python experiments/reproduction/draw.py [RESULTS]
 """
 
-import json
 import re
 import sys
 from collections.abc import Collection, Sequence
@@ -13,7 +12,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from scipy.stats import ttest_ind
 
 from lirpg.reports import stats
 from lirpg.reports.comparison import Options, Result, compare
@@ -152,20 +150,6 @@ def means_table(results: Results) -> Table:
     return Table(["Task", *ARMS], rows, numeric=range(1, 1 + len(ARMS)))
 
 
-def official_table(results: Results) -> Table:
-    """The authors' own code, and our lead over it with Welch's 95% interval."""
-    runs = list(map(json.loads, (SWEEPS / "official.jsonl").read_text("utf-8").splitlines()))
-    theirs, task = np.array([run["final_return"] for run in runs]), runs[0]["env"]
-    lead = None
-    if (own := results.get(task, {}).get(INTRINSIC)) and len(own.scores) > 1:
-        ends = ttest_ind(own.scores, theirs, equal_var=False).confidence_interval()
-        lead = _interval(stats.Estimate(own.scores.mean() - theirs.mean(), *ends), 0)
-    row: list[Cell] = [task, ", ".join(f"{x:.0f}" for x in theirs), f"{theirs.mean():.0f}", lead]
-    return Table(
-        ["Task", "Each seed of the authors' code", "Mean", "Ours less theirs"], [row], (2,)
-    )
-
-
 def aggregate_table(results: Results) -> Table:
     """Over the three main tasks, for the methods that have run on all of them."""
     tasks = [results.get(task, {}) for task in MAIN]
@@ -243,7 +227,6 @@ def filled(page: str, results: Results, folder: Path) -> str:
         "arms": images({"reproduction-paper"}, "figures"),
         "curves": images(FIGURES.keys() - {"reproduction-paper"}, "../../docs/figures"),
         "means": means_table(results).markdown(),
-        "official": official_table(results).markdown(),
         "returns": returns_table(results).markdown(),
         "aggregate": aggregate_table(results).markdown(),
         "progress": progress_table(folder).markdown(),

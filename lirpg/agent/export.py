@@ -123,8 +123,8 @@ def _compare(program: ExportedProgram, agent: Agent) -> None:
     module = program.module()
     for size in (1, 8):
         given = _batch(_arguments(agent), size, [])
-        obs, state, *_ = *given, None
-        action, found = agent.predict(obs, state, deterministic=True)[0], module(*given)
+        state = given[1] if _memory(agent) else None
+        action, found = agent.predict(given[0], state, deterministic=True)[0], module(*given)
         found = found[0] if _memory(agent) else found
         if not np.allclose(found.numpy(), action, rtol=1e-4, atol=1e-5, equal_nan=True):
             raise RunError(

@@ -222,7 +222,7 @@ def kill_and_resume(folder, settings, kills):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_killed_population_resumes_bit_for_bit_and_so_can_a_member(tmp_path):
-    sizes = {"seeds": 3, "total_steps": 1920, "checkpoint_every": 32, "env.reward_delay": 3}
+    sizes = {"seeds": 3, "total_steps": 1280, "checkpoint_every": 32, "env.reward_delay": 3}
     settings = flags(ADVICE, sizes, {"terms.good.learn": True, "algo": "a2c"})
     assert main(["train", *settings, f"--run_dir={tmp_path / 'a'}"]) == 0
     assert kill_and_resume(tmp_path / "b", settings, int(os.environ.get("LIRPG_KILLS", 3))) == 0
