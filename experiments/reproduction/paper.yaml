@@ -6,5 +6,5 @@ command: ["${env}", "${interpreter}", -m, lirpg, train, "${args}"]
 parameters:
   env.id: {values: [Walker2d-v5, Hopper-v5, HalfCheetah-v5]}
   preset: {values: [paper/mujoco, paper/mujoco-ppo]}
-  seed: {values: [0, 1, 2, 3, 4]}
+  seed: {values: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]}
   eval_every: {value: 0}
