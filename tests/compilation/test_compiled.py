@@ -4,10 +4,13 @@ import torch
 
 import lirpg
 from lirpg.checks.check import check
-from lirpg.compilation import CannotCompile, cache
+from lirpg.compilation import CannotCompile, Program, cache
 from lirpg.compilation.cache import digest
+from lirpg.training import compiling
 from lirpg.training.compiling import worth_compiling
 from lirpg.training.preparing import prepare
+from lirpg.trees import leaves
+from tests import cases
 from tests.tools import DDPG, LIRPG, assert_same_run, digests, program_of, tiny
 
 OWN = LIRPG | {"intrinsic.network": "tests.toys:Reward", "compile": True}
@@ -51,6 +54,30 @@ def test_every_update_traces_to_a_graph_that_reads_no_value(settings):
     rates = {"ppo.lr": 0.1, "ddpg.actor_lr": 0.1, "ddpg.tau": 0.5, "meta.lr": 0.1, "gamma": 0.5}
     changes = rates | {"seed": 1, "intrinsic.weight": 3, "a2c.entropy_coef": 0.3}
     assert digests(tiny(settings)) == digests(tiny(settings, changes))
+
+
+@pytest.mark.parametrize("name", cases.CASES | cases.LIVES)
+def test_training_calls_each_program_as_it_was_traced(name, tmp_path, monkeypatch):
+    """A compiled program runs eagerly on any other shape or type, and only its speed shows it."""
+
+    def form(program, args):
+        shapes = program._shapes(args, leaves(args))
+        return program.name, *((shape[1:], dtype) for shape, dtype in shapes)
+
+    def noted(program, *args):
+        calls.append(form(program, args))
+        return eagerly(program, *args)
+
+    def note_examples(state, rehearsed, *_):
+        traced.update(form(*example) for example in compiling._examples(state, rehearsed))
+        monkeypatch.setattr(Program, "eagerly", noted)
+        return False
+
+    traced, calls, eagerly = set(), [], Program.eagerly
+    monkeypatch.setattr("lirpg.training.launch.speed_up", note_examples)
+    lirpg.train(cases.config(name, run_dir=tmp_path, eval_every=0))
+    names = {name for name, *_ in traced}
+    assert set() < {call for call in calls if call[0] in names} <= traced
 
 
 def test_a_constant_in_the_graph_changes_the_cache_key():
