@@ -17,9 +17,9 @@ def table() -> Table:
         found[1, task] = {"frozen": scores.frozen.to_numpy(), "unroll": scores.learned.to_numpy()}
     for row in rows(run.RESULTS):
         found.setdefault((row["length"], row["task"]), {})[row["arm"]] = np.array(row["scores"])
-    lines = []
+    lines, titles = [], weights.TASKS | {run.ADVICE: ("CartPole with advice", "", 0)}
     for (length, task), arms in found.items():
-        (title, _, decimals), frozen = weights.TASKS[task], arms["frozen"]
+        (title, _, decimals), frozen = titles[task], arms["frozen"]
         gains = [weights.gain(arms[arm] - frozen, decimals) for arm in run.ARMS[1:]]
         title += f", {length} times as long" * (length > 1)
         lines.append([title, with_t_interval(frozen, decimals), *gains])

@@ -32,9 +32,7 @@ def arms(task, teacher):
         }
     if task == "changing":
         found["no-memory"] = {"intrinsic.memory": False}
-    if task != "abc":
-        found["episode-objective"] = {"lifetime.objective": "episode"}
-    return found
+    return found | {"episode-objective": {"lifetime.objective": "episode"}}
 
 
 def measure(task, arm, seed, root):
