@@ -10,6 +10,7 @@ already is not repeated. The benchmark's tasks start from scrambled weights, and
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import lirpg
 from experiments.studies.weights import run as weights
@@ -33,7 +34,7 @@ def configured(task: str, arm: str, more: dict) -> lirpg.Config:
     return weights.configured(task, start, arm != "frozen", **more)
 
 
-def score(task: str, run: lirpg.Run) -> float:
+def score(task: str, run: Any) -> float:
     """The demo's return is −1 or 0, so its episodes' length says more."""
     if task == ADVICE:
         return float(lirpg.load_metrics(run.path)["episode_length"].iloc[-1])
