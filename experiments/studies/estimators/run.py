@@ -14,6 +14,7 @@ from typing import Any
 
 import lirpg
 from experiments.studies.weights import run as weights
+from lirpg.config import Config
 
 RESULTS = Path(__file__).with_name("results.jsonl")
 TASKS, ADVICE = ("lander", "hopper", "pendulum"), "advice"
@@ -27,7 +28,7 @@ def keys(arm: str, length: int) -> dict:
     return {} if arm == "frozen" else {"meta.estimator": arm} | few
 
 
-def configured(task: str, arm: str, more: dict) -> lirpg.Config:
+def configured(task: str, arm: str, more: dict) -> Config:
     if task == ADVICE:
         return lirpg.load_config("terms/cartpole", more | {"meta.frozen": arm == "frozen"})
     start = weights.start(task, "scrambled", more["seed"])
