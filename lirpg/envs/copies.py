@@ -7,9 +7,11 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from lirpg.config import Config
+from lirpg.config.schema import Env
 from lirpg.envs.adapter import Adapter
 from lirpg.envs.attributes import LIMIT
 from lirpg.envs.carried import as_first_reset
@@ -36,6 +38,14 @@ def _build(
     return Adapter(copy, spaces, config.env, config.seed, index, readers)
 
 
+def _is_gymnasiums(settings: Env) -> bool:
+    """Its own environments draw only from their `np_random`."""
+    spec = gym.registry.get(settings.id)
+    if spec is None or spec.additional_wrappers or settings.factory or settings.wrappers:
+        return False
+    return str(spec.entry_point).startswith("gymnasium.envs.")
+
+
 def carried_in(saved: dict[str, Any], count: int) -> list[dict[str, Any]]:
     """The state of the first copies' `Carried`, from that of any collector."""
     if isinstance(envs := saved["envs"], list):
@@ -47,7 +57,8 @@ class Copies(Envs):
     def __init__(self, members: Members, spaces: Spaces, readers: Mapping[str, str]) -> None:
         super().__init__(members, spaces, readers)
         settings = self.config.env
-        self.pure = not settings.subprocess and has_native_form(settings, bool(readers))
+        self.native = not settings.subprocess and has_native_form(settings, bool(readers))
+        self.pure = _is_gymnasiums(settings)
         self.obs = np.zeros((members.count, self.count, *spaces.obs.shape), spaces.obs_dtype)
         self.own: dict[int, _Vector] = {}
         with ExitStack() as opened:
@@ -57,7 +68,7 @@ class Copies(Envs):
 
     def _made(self, member: int) -> "_Vector":
         self.members.enter(member)
-        return _Vector(self.members.configs[member], self.spaces, self.readers, self.pure)
+        return _Vector(self.members.configs[member], self.spaces, self.readers, self.native)
 
     def start(self, member: int) -> None:
         self.obs[member] = self.own[member].reset()

@@ -7,9 +7,11 @@ import sys
 import time
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.classic_control import CartPoleEnv
 
 import lirpg
 from lirpg.checks.finite_differences import float64
@@ -259,6 +261,22 @@ def test_each_member_has_the_constants_that_its_task_draws_alone(tmp_path):
     alone = pays(map(lirpg.train, configs(tmp_path / "alone", settings, *members)))
     together = pays(lirpg.train_together(configs(tmp_path / "together", settings, *members)))
     assert together == pytest.approx(alone) and len(set(alone)) == 3
+
+
+class Lottery(CartPoleEnv):
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, np.random.rand(), *rest
+
+
+def test_a_registered_environment_draws_from_np_random_what_it_draws_alone(tmp_path):
+    def pays(runs):
+        return [metrics(run.path)[-1]["final_return"] for run in runs]
+
+    gym.register("Lottery-v0", Lottery, max_episode_steps=3)
+    settings, members = {"env.id": "Lottery-v0"}, [{"seed": seed} for seed in range(2)]
+    alone = pays(map(lirpg.train, configs(tmp_path / "alone", settings, *members)))
+    assert pays(lirpg.train_together(configs(tmp_path / "together", settings, *members))) == alone
 
 
 def test_a_member_that_stops_before_it_has_a_score_reports_its_own_weights(tmp_path):
