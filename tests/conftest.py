@@ -1,9 +1,14 @@
 import os
 import signal
+from contextlib import suppress
 
 import pytest
 import torch
 from hypothesis import settings
+
+# Its import closes every logging handler, and absl's would take pytest's captured stream with it.
+with suppress(ImportError):
+    import submitit  # noqa: F401
 
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 torch.set_num_threads(1)

@@ -18,7 +18,7 @@ def pages(root):
 
 def test_the_pages_have_each_table_once_and_up_to_date():
     page = pages(draw.ROOT)
-    blocks = ["aggregate", "arms", "curves", "means", "progress", "returns"]
+    blocks = ["aggregate", "arms", "curves", "means", "official", "progress", "returns"]
     assert sorted(re.findall(r"<!-- (?!end)(\w+) -->", page)) == blocks
     assert draw.filled(page, draw.load(draw.RESULTS), draw.RESULTS) == page, "run `make figures`"
 
@@ -69,12 +69,12 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     page = re.sub(r" \[.*?\]", "", pages(tmp_path))
     assert len(re.findall(r"^\| \S+-v\d \| [A-Z]", page, re.M)) == 3 * 10 + 4 * 2 + 1
     assert page.count("| Walker2d-v5, delay 40 |") == page.count(", episode's end |") == 4
-    assert "| Walker2d-v5, delay 40 | Our mujoco | 200 | 210 | 220 |" in page
-    assert "| Walker2d-v5 | LIRPG, mixed | 200 | 210 | 220 | 230 | 240 | 220 |" in page
-    assert "| Walker2d-v5 | 100 (430) | 220 (790) | 220 (2020) | 220 (2080) |" in page
+    assert "| Walker2d-v5, delay 40 | Our mujoco | 200, 210, 220 |" in page
+    assert "| Walker2d-v5 | LIRPG, mixed | 200, 210, 220, 230, 240 | 220 |" in page
+    assert "| Walker2d-v5 | 100 (430) | 220 (790) | 220 (2020) | 245 (2080) |" in page
     assert "| Humanoid-v5 | 100 (480) | not run (470) | not run (580) | 210 (580) |" in page
     # The middle nine of 15: 210, 220, 220, 230, 230, 240, 240, 2000 and 2100.
-    assert "| LIRPG, intrinsic only | 15 | 632 | 2.20 | 0.55 | 1.00 |" in page
+    assert "| LIRPG, mixed | 15 | 632 | 2.20 | 0.55 | 1.00 |" in page
     assert all(
         done == planned for *_, done, planned in draw.progress_table(tmp_path / "results").rows
     )

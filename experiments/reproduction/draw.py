@@ -3,6 +3,7 @@
 python experiments/reproduction/draw.py [RESULTS]
 """
 
+import json
 import re
 import sys
 from collections.abc import Collection, Sequence
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from scipy.stats import ttest_ind
 
 from lirpg.reports import stats
 from lirpg.reports.comparison import Options, Result, compare
@@ -133,9 +135,8 @@ def returns_table(results: Results) -> Table:
             result = results[task][method]
             by_seed = {run.seed: f"{run.final_return:z.{decimals}f}" for run in result.group.runs}
             iqm = _interval(result.iqm, decimals)
-            rows.append([task, method, *map(by_seed.get, range(5)), iqm])
-    header = ["Task", "Method", "Seed 0", "1", "2", "3", "4", "IQM"]
-    return Table(header, rows, numeric=range(2, 7))
+            rows.append([task, method, ", ".join(by_seed[s] for s in sorted(by_seed)), iqm])
+    return Table(["Task", "Method", "Each seed, from 0", "IQM"], rows)
 
 
 def means_table(results: Results) -> Table:
@@ -148,6 +149,19 @@ def means_table(results: Results) -> Table:
     tasks = (*MAIN, *OTHERS)
     rows: list[list[Cell]] = [[task, *(cell(task, arm) for arm in ARMS)] for task in tasks]
     return Table(["Task", *ARMS], rows, numeric=range(1, 1 + len(ARMS)))
+
+
+def official_table(results: Results) -> Table:
+    """The authors' own code, and our lead over it with Welch's 95% interval."""
+    runs = list(map(json.loads, (SWEEPS / "official.jsonl").read_text("utf-8").splitlines()))
+    theirs, task = np.array([run["final_return"] for run in runs]), runs[0]["env"]
+    lead = None
+    if (own := results.get(task, {}).get(INTRINSIC)) and len(own.scores) > 1:
+        ends = ttest_ind(own.scores, theirs, equal_var=False).confidence_interval()
+        lead = _interval(stats.Estimate(own.scores.mean() - theirs.mean(), *ends), 0)
+    row: list[Cell] = [task, ", ".join(f"{x:.0f}" for x in theirs), f"{theirs.mean():.0f}", lead]
+    header = ["Task", "Each seed of the authors' code", "Mean", "Ours less theirs"]
+    return Table(header, [row], numeric=(2,))
 
 
 def aggregate_table(results: Results) -> Table:
@@ -227,6 +241,7 @@ def filled(page: str, results: Results, folder: Path) -> str:
         "arms": images({"reproduction-paper"}, "figures"),
         "curves": images(FIGURES.keys() - {"reproduction-paper"}, "../../docs/figures"),
         "means": means_table(results).markdown(),
+        "official": official_table(results).markdown(),
         "returns": returns_table(results).markdown(),
         "aggregate": aggregate_table(results).markdown(),
         "progress": progress_table(folder).markdown(),

@@ -1,6 +1,7 @@
 from itertools import product
 
 import gymnasium as gym
+import pandas as pd
 import pytest
 
 from lirpg.cli import main
@@ -218,6 +219,9 @@ def test_success_in_any_spelling(tmp_path, cells):
     assert run.score("success_rate") == pytest.approx(2 / 3, abs=1e-4) and not warnings
 
 
+NAMES_LINES = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+
+
 @pytest.mark.parametrize(
     ("text", "says"),
     [
@@ -226,7 +230,7 @@ def test_success_in_any_spelling(tmp_path, cells):
         (CLEAN.replace("20,20", "20,2.5"), "line 4 has '2.5' for l"),
         (CLEAN.replace("20,20", "#DIV/0!,20"), "line 4 has '#DIV/0!' for r"),
         (CLEAN.replace("r,l,t", "reward,length,time"), "line 2 should name the columns"),
-        (CLEAN.replace("20,20", "20,220,20"), "3 fields in line 4, saw 4"),
+        (CLEAN.replace("20,20", "20,220,20"), "in line 4, saw 4" if NAMES_LINES else "do not fit"),
         (FIRST + "r,l,t\n10,5,10,1,5\n", "its rows do not fit its columns"),
         (FIRST + "r;l;t\n1,200;5;1\n", "line 3 has '1,200' for r"),
     ],
