@@ -13,6 +13,7 @@ SEARCH = {"meta.population": 3, "meta.interval": 16, "total_steps": 480}
 MINATAR = {"env.id": "MinAtar/Breakout-v1"}
 CASES = {
     "ppo-weights": ADVICE | {"terms.good.learn": True, "terms.bad.learn": "state"},
+    "ppo-logged": ADVICE | LIRPG | {"env.log": ["good"]},
     "ppo-unroll": LIRPG | {"meta.reward_every": 2, "meta.unroll": 2, "meta.outer_data": "held_out"},
     "ppo-redistribute": PENDULUM | LIRPG | {"env.reward_delay": 3, "meta.redistribute": True},
     "ppo-bonuses": {f"terms.{kind}.kind": kind for kind in ("rnd", "count", "re3", "e3b")},

@@ -67,9 +67,6 @@ class _Networks(nn.Module):
 class SharedReward(Mixture):
     """Its terms learn nothing from a rollout, and what they remember is kept with each life."""
 
-    def annotated(self, rollout: Rollout) -> Rollout:
-        return rollout
-
     def observe(self, rollout: Rollout) -> Rollout:
         return rollout
 

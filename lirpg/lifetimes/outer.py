@@ -89,7 +89,9 @@ class Lifetimes(MetaLearner):
         if not self.midway:
             self.before, self.window = self.minds, []
         self.done, tensor = rollout.done[0], self.members.tensor
-        arrays = *rollout[:4], rollout.terminated, rollout.done, dict(rollout.info), None, None
+        # A compiled program takes only the keys that it was traced with.
+        info = {key: rollout.info[key] for key in self.reward.readers}
+        arrays = *rollout[:4], rollout.terminated, rollout.done, info, None, None
         steps, left = Steps._make(mapped(tensor, arrays)), self.cohort.left_before(self.done)
         lived = Lived(steps, tensor(left[None]), self.learner.minibatches())
         self.minds, reward = self.live(self.shared.params, self.minds, lived, self.learner.rates)

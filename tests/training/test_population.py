@@ -213,7 +213,7 @@ def kill_and_resume(folder, settings, kills):
         if attempt == kills:
             return os.waitpid(child, 0)[1]
         log = folder / f"seed-{rng.randrange(3)}" / "metrics.jsonl"
-        wanted = (attempt + rng.random()) / (kills + 1) * 40
+        wanted = (attempt + rng.random()) / (kills + 1) * 24  # of its 27 rows
         while not (log.exists() and log.read_text().count("\n") >= wanted):
             assert os.waitpid(child, os.WNOHANG) == (0, 0)
             time.sleep(0.001)
