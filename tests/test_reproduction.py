@@ -94,6 +94,16 @@ def test_a_sweep_that_was_stopped_early_can_be_drawn(tmp_path, sweep, finished):
     assert len(re.findall(r"^\|.* 777 ", page, re.M)) == finished
 
 
+def test_a_task_with_more_seeds_weighs_no_more_in_the_aggregate(tmp_path):
+    invent("paper", tmp_path, lambda config: 900.0 if config.env.id == "Walker2d-v5" else 0.0)
+    file = tmp_path / "paper.jsonl"
+    lines = file.read_text().splitlines(keepends=True)
+    file.write_text("".join(x for x in lines if "Walker2d" in x or re.search('"seed":[0-3],', x)))
+    # The middle six of eight zeros and four times 900.
+    for _, runs, iqm, *_ in draw.aggregate_table(draw.load(tmp_path)).rows:
+        assert (runs, iqm.split()[0]) == (12, "150")
+
+
 def test_a_repeated_seed_stops_the_redraw(tmp_path):
     invent("undelayed", tmp_path / "first", lambda config: 1.0)
     invent("undelayed", tmp_path / "second", lambda config: 2.0)

@@ -164,10 +164,17 @@ def official_table(results: Results) -> Table:
     return Table(header, [row], numeric=(2,))
 
 
+def _even(results: Sequence[Result]) -> list[np.ndarray]:
+    """The first seeds of each task. One with more would weigh more in the pooled IQM."""
+    runs = [sorted(result.group.runs, key=lambda run: run.seed) for result in results]
+    count = min(map(len, runs))
+    return [np.array([run.final_return for run in own[:count]]) for own in runs]
+
+
 def aggregate_table(results: Results) -> Table:
     """Over the three main tasks, for the methods that have run on all of them."""
     tasks = [results.get(task, {}) for task in MAIN]
-    scores = {m: [t[m].scores for t in tasks] for m in COLOUR if all(m in t for t in tasks)}
+    scores = {m: _even([t[m] for t in tasks]) for m in COLOUR if all(m in t for t in tasks)}
     units = [method for method in (PPO, UNDELAYED) if method in scores]
     rows: list[list[Cell]] = []
     for method, own in scores.items():
