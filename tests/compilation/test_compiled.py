@@ -6,8 +6,7 @@ import lirpg
 from lirpg.checks.check import check
 from lirpg.compilation import CannotCompile, Program, cache
 from lirpg.compilation.cache import digest
-from lirpg.training import compiling
-from lirpg.training.compiling import worth_compiling
+from lirpg.training.compiling import _examples, worth_compiling
 from lirpg.training.preparing import prepare
 from lirpg.trees import leaves
 from tests import cases
@@ -69,7 +68,7 @@ def test_training_calls_each_program_as_it_was_traced(name, tmp_path, monkeypatc
         return eagerly(program, *args)
 
     def note_examples(state, rehearsed, *_):
-        traced.update(form(*example) for example in compiling._examples(state, rehearsed))
+        traced.update(form(*example) for example in _examples(state, rehearsed))
         monkeypatch.setattr(Program, "eagerly", noted)
         return False
 

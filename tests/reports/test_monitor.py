@@ -220,6 +220,7 @@ def test_success_in_any_spelling(tmp_path, cells):
 
 
 NAMES_LINES = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+EXTRA_FIELD = "3 fields in line 4, saw 4" if NAMES_LINES else "its rows do not fit its columns"
 
 
 @pytest.mark.parametrize(
@@ -230,7 +231,7 @@ NAMES_LINES = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
         (CLEAN.replace("20,20", "20,2.5"), "line 4 has '2.5' for l"),
         (CLEAN.replace("20,20", "#DIV/0!,20"), "line 4 has '#DIV/0!' for r"),
         (CLEAN.replace("r,l,t", "reward,length,time"), "line 2 should name the columns"),
-        (CLEAN.replace("20,20", "20,220,20"), "in line 4, saw 4" if NAMES_LINES else "do not fit"),
+        (CLEAN.replace("20,20", "20,220,20"), EXTRA_FIELD),
         (FIRST + "r,l,t\n10,5,10,1,5\n", "its rows do not fit its columns"),
         (FIRST + "r;l;t\n1,200;5;1\n", "line 3 has '1,200' for r"),
     ],
