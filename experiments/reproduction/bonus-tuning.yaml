@@ -7,5 +7,5 @@ parameters:
   env.id: {values: [Walker2d-v5, Hopper-v5, HalfCheetah-v5]}
   preset: {value: paper/mujoco-live-bonus}
   intrinsic.weight: {values: [0.001, 0.01, 0.1, 1.0]}
-  seed: {values: [100, 101, 102]}
+  seed: {values: [100, 101]}
   eval_every: {value: 0}
