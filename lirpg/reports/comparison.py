@@ -77,7 +77,7 @@ def aligned(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray] | None:
 def band(curves: Sequence[Curve]) -> Band | None:
     """The IQM over seeds at each step."""
     both = aligned(curves)
-    return both and (both[0], stats.iqm([both[1]], resamples=1000))
+    return both and (both[0], stats.iqm(both[1], resamples=1000))
 
 
 @dataclass
@@ -226,7 +226,7 @@ def _score(group: Group, comparison: Comparison) -> None:
         )
     runs = list(by_seed.values())
     scores = np.array([run.score(metric) for run in runs])
-    result = Result(group, scores, [run.curves[metric] for run in runs], stats.iqm([scores]), runs)
+    result = Result(group, scores, [run.curves[metric] for run in runs], stats.iqm(scores), runs)
     comparison.results.setdefault(group.task, {})[group.method] = result
 
 
@@ -258,11 +258,7 @@ def _aggregate(comparison: Comparison) -> None:
             (by_method[method].scores - zero) / unit
             for by_method, (zero, unit) in zip(results.values(), scales, strict=True)
         ]
-        if len({len(sample) for sample in samples}) > 1:
-            comparison.warnings.append(
-                f"Unequal seeds: in the aggregate of {method}, tasks with more seeds weigh more."
-            )
-        comparison.aggregate[method] = stats.iqm(samples)
+        comparison.aggregate[method] = stats.iqm_over_tasks(samples)
 
 
 def _scale(task: str, results: dict[str, Result], reference: str | None) -> tuple[float, float]:

@@ -22,15 +22,29 @@ class Estimate(NamedTuple):
     high: np.ndarray
 
 
-def iqm(samples: Sequence[np.ndarray], resamples: int = RESAMPLES) -> Estimate:
-    """The mean of the pooled samples without their ⌊n/4⌋ lowest and ⌊n/4⌋ highest values."""
+def iqm(sample: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
+    """The mean of a sample without its ⌊n/4⌋ lowest and ⌊n/4⌋ highest values."""
+
+    def statistic(values: np.ndarray, axis: int) -> np.ndarray:
+        # As scipy's trim_mean, whose partition is several times slower on short rows.
+        ordered, count = np.array(values, order="C"), values.shape[-1]
+        ordered.sort()
+        return ordered[..., count // 4 : count - count // 4].mean(axis=-1)
+
+    return _bootstrap(statistic, [sample], resamples)
+
+
+def iqm_over_tasks(samples: Sequence[np.ndarray], resamples: int = RESAMPLES) -> Estimate:
+    """The IQM of the pooled samples, in which each task weighs the same whatever its seeds."""
+    seeds = np.array([np.shape(sample)[-1] for sample in samples])
+    count, cut = seeds.sum(), seeds.sum() // 4
+    weights = np.repeat(seeds.mean() / seeds, seeds)
 
     def statistic(*parts: np.ndarray, axis: int) -> np.ndarray:
-        # As scipy's trim_mean, whose partition is several times slower on short rows.
-        pooled = np.ascontiguousarray(np.concatenate(parts, axis))
-        pooled.sort()
-        count = pooled.shape[-1]
-        return pooled[..., count // 4 : count - count // 4].mean(axis=-1)
+        pooled = np.concatenate(parts, axis)
+        order = pooled.argsort()
+        kept = np.diff(weights[order].cumsum(-1).clip(cut, count - cut), prepend=cut)
+        return np.vecdot(np.take_along_axis(pooled, order, -1), kept) / (count - 2 * cut)
 
     return _bootstrap(statistic, samples, resamples)
 

@@ -123,7 +123,7 @@ def terms_table(arms: Sequence[Arm]) -> Table:
     for arm in arms:
         config, shares = arm.runs[0].flat, arm.logged("share")
         for term, curves in arm.logged("weight").items():
-            weight = stats.iqm([np.array([curve.returns[-1] for curve in curves])])
+            weight = stats.iqm(np.array([curve.returns[-1] for curve in curves]))
             given = config.get(f"terms.{term}.weight", config.get(f"{term}.weight"))
             last = [curve.returns[-1] for curve in shares.get(term, [])]
             numbers = [

@@ -163,6 +163,14 @@ def test_aggregate_and_improvement_by_hand(two_tasks):
     assert comparison.improvement["PPO"].value == 1 / 8
 
 
+def test_more_seeds_on_one_task_do_not_tilt_the_aggregate(tmp_path):
+    write_seeds(tmp_path, [1, 1], A)
+    write_seeds(tmp_path, [1, 1], B)
+    write_seeds(tmp_path, [3] * 10, A | {"algo": "a2c"})
+    write_seeds(tmp_path, [1] * 2, B | {"algo": "a2c"})
+    assert comparison_of(tmp_path, reference="PPO").aggregate["A2C"].value == pytest.approx(2)
+
+
 def test_the_default_baseline_has_no_intrinsic_reward(two_tasks):
     assert comparison_of(two_tasks, names=[["Ours", "intrinsic.kind=lirpg"]]).baseline == "PPO"
 

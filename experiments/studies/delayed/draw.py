@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 import lirpg
 from experiments.studies.cells import number, with_t_interval
 from lirpg.reports.tables import Table
+from lirpg.tuning.result import interval
 
 HERE = Path(__file__).parent
 # Each task's title, and the decimals of its return.
@@ -35,9 +35,9 @@ def against_controls(shown: dict[str, str], learners: dict[str, str]) -> Table:
         column = [with_t_interval(returns[arm], decimals) for arm in shown]
         best = max((returns[arm] for arm in CONTROLS), key=np.mean)
         for own in returns[list(learners)]:
-            ends = stats.ttest_ind(own, best, equal_var=False).confidence_interval()
-            lead = own.mean() - best.mean()
-            column.append("{} [{}, {}]".format(*(number(x, decimals) for x in (lead, *ends))))
+            lead = interval(own, best)
+            ends = (number(x, decimals) for x in (lead.mean, lead.low, lead.high))
+            column.append("{} [{}, {}]".format(*ends))
         columns.append(column)
     names = [*shown.values(), *(f"{name} less the best control" for name in learners.values())]
     rows = [list(row) for row in zip(names, *columns, strict=True)]

@@ -34,7 +34,9 @@ def iqm_coverage(draw, shifts, seeds: int, trials: int) -> float:
     truth = scipy_stats.trim_mean(np.concatenate([draw(rng, 10**6) + s for s in shifts]), 0.25)
     return np.mean(
         [
-            covered(stats.iqm([draw(rng, (20, seeds)) + s for s in shifts], RESAMPLES), truth)
+            covered(
+                stats.iqm_over_tasks([draw(rng, (20, seeds)) + s for s in shifts], RESAMPLES), truth
+            )
             for _ in range(trials // 20)
         ]
     )
