@@ -2,6 +2,7 @@ import csv
 import re
 import shlex
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -104,3 +105,15 @@ def test_the_files_that_commands_and_comments_name_exist():
         if not (ROOT / name).exists()
     ]
     assert missing == []
+
+
+def test_each_extra_that_we_name_is_one_that_pip_finds():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    # A wheel spells an underscore as a hyphen, and pip before 23.3 then misses the extra.
+    assert not any("_" in extra for extra in extras)
+    named = re.compile(r'"\.\[([\w-]+)\]"|`([\w-]+)` extra\b|require\("[\w.]+", "([\w-]+)"')
+    files = [*PAGES, *ROOT.glob("lirpg/**/*.py"), *ROOT.glob("experiments/**/*.py")]
+    found = {"".join(match) for file in files for match in named.findall(file.read_text())}
+    assert found == extras.keys() - {"dev"}

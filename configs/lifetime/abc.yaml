@@ -1,4 +1,4 @@
-# The same on three objects whose values are drawn for each life of 50 episodes
+# One reward for tabular agents, on three objects whose values are drawn for each life of 50 episodes
 extends: lifetime/rooms
 total_steps: 14_000_000
 env.id: lirpg/RandomABC-v0

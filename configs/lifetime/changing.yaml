@@ -1,4 +1,4 @@
-# The same on two objects that swap their values every 25 of a life's 100 episodes
+# One reward for tabular agents, on two objects that swap values every 25 of a life's 100 episodes
 extends: lifetime/abc
 total_steps: 8_000_000
 gamma: 0.5

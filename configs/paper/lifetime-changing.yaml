@@ -1,4 +1,4 @@
-# The same on Non-stationary ABC: 1,000 episodes, with a swap every 250
+# Zheng et al. (2020) on Non-stationary ABC: 1,000 episodes, with a swap every 250
 extends: paper/lifetime-abc
 env:
   id: lirpg/ChangingABC-v0

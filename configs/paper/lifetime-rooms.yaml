@@ -1,4 +1,4 @@
-# The same on Empty Rooms: 200 episodes of up to 100 steps, on a map of our own
+# Zheng et al. (2020) on Empty Rooms: 200 episodes of up to 100 steps, on a map of our own
 extends: paper/lifetime-abc
 total_steps: 614_400_000
 env:

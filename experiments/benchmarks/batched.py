@@ -5,7 +5,7 @@ python experiments/benchmarks/batched.py [--rounds=3] [--hidden 128 128 128] [--
 Both get the same simulator, networks, normalised observations, rollouts, epochs and minibatches,
 and both write their logs. rsl_rl trains on the simulator's sum of four terms, and we add them up
 ourselves. The two alternate, and the clock is the process's CPU time after the first update. It
-needs the `rsl_rl` extra.
+needs the `rsl-rl` extra.
 """
 
 import argparse

@@ -12,7 +12,7 @@ from lirpg.errors import UsageError, require
 from lirpg.integrations.settings import with_defaults
 from lirpg.integrations.weights import RewardWeights
 
-require("rsl_rl.algorithms", "rsl_rl", "lirpg.integrations.rsl_rl")
+require("rsl_rl.algorithms", "rsl-rl", "lirpg.integrations.rsl_rl")
 
 from rsl_rl import algorithms  # noqa: E402
 

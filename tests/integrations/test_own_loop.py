@@ -226,5 +226,5 @@ for name in "sb3", "rsl_rl":
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert [line.rpartition("run: ")[2] for line in lines] == [
         'pip install ".[sb3]"',
-        'pip install ".[rsl_rl]"',
+        'pip install ".[rsl-rl]"',
     ]

@@ -21,8 +21,8 @@ from lirpg.config import Config
 HERE = Path(__file__).parent
 TASKS = "lander", "hopper", "finger", "elbow", "door", "pendulum"
 STARTS = "authors", "scrambled"
-# What each method sets for every term. `previous` is for a checkout of version 0.1.0.
-METHODS = {"frozen": False, "learned": True, "regression": "regression", "previous": True}
+# What each method sets for every term.
+METHODS = {"frozen": False, "learned": True, "regression": "regression"}
 
 Weights = dict[str, float]
 Row = dict[str, Any]
