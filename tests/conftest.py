@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import suppress
@@ -5,6 +6,8 @@ from contextlib import suppress
 import pytest
 import torch
 from hypothesis import settings
+
+from lirpg.compilation.cache import folder
 
 # Its import closes every logging handler, and absl's would take pytest's captured stream with it.
 with suppress(ImportError):
@@ -23,3 +26,22 @@ settings.load_profile("quick")
 def no_wandb_from_outside(monkeypatch):
     for name in ("WANDB_MODE", "WANDB_SWEEP_ID"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def no_curve(monkeypatch):
+    """Drawing it is most of a tiny run's time. Shared fixtures and subprocesses still do."""
+    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
+
+
+@pytest.fixture
+def quick_build(monkeypatch):
+    """Optimising torch's C++ around the kernels is half of a build, and changes no number."""
+    monkeypatch.setattr("torch._inductor.config.aot_inductor.compile_wrapper_opt_level", "O0")
+    monkeypatch.setenv("LIRPG_CACHE_DIR", str(folder() / "tests"))
+
+
+def pytest_collection_finish():
+    """Or the collector walks all that torch imported, many times for each traced graph."""
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -21,14 +21,16 @@ class _NoFloat32(TorchFunctionMode):
     """People write `.float()` in their networks, and mean the usual type."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        def widen(value: Any) -> Any:
-            return torch.float64 if value is torch.float32 else value
-
-        func = Tensor.double if func is Tensor.float else func
+        kwargs = kwargs or {}
         if func is torch.from_numpy or func is torch.as_tensor or func is torch.tensor:
-            result = func(*args, **(kwargs or {}))
+            result = func(*args, **kwargs)
             return result.double() if result.dtype == torch.float32 else result
-        return func(*map(widen, args), **{k: widen(v) for k, v in (kwargs or {}).items()})
+        func = Tensor.double if func is Tensor.float else func
+        return func(*map(_widened, args), **{k: _widened(v) for k, v in kwargs.items()})
+
+
+def _widened(value: Any) -> Any:
+    return torch.float64 if value is torch.float32 else value
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from lirpg.checks.gradient_flow import Flow
 from lirpg.config.rewards import EXTRINSIC, INTRINSIC
-from lirpg.meta.functional import unflatten
 from lirpg.meta.model import Model
 
 
@@ -30,7 +29,7 @@ class Tap:
         self.arrived: set[str] = set()
         self.largest: dict[str, float] = {}
         self.model, self.before, (network,) = model, model.params(0), model.networks
-        self.module = network.module
+        self.layout = network.layout
         network.on_call, network.optimizer.on_gradient = self._on_call, self._on_gradient
 
     def _on_call(self, pieces: dict[str, Tensor]) -> None:
@@ -43,13 +42,13 @@ class Tap:
             self.arrived.add(name)
 
     def _on_gradient(self, grad: Tensor) -> None:
-        for name, piece in unflatten(self.module, grad.detach()).items():
+        for name, piece in self.layout.unflatten(grad.detach()).items():
             keep_largest(self.largest, name, piece)
 
     def flows(self, labels: dict[int, str], prefix: str = "") -> Iterator[Flow]:
         """`labels` has the names of some parameters, by their ids."""
-        module = self.module
-        for key, change in unflatten(module, self.model.params(0) - self.before).items():
+        module = self.layout.module
+        for key, change in self.layout.unflatten(self.model.params(0) - self.before).items():
             norm = self.largest.get(key, 0.0) if key in self.arrived else None
             name = labels.get(id(module.get_parameter(key)), short(prefix + key))
             yield Flow(name, norm, float(change.norm()))

@@ -39,13 +39,33 @@ def flatten(module: nn.Module) -> Tensor:
     return torch.cat([x.to(torch.promote_types(x.dtype, torch.float32)) for x in pieces])
 
 
-def unflatten(module: nn.Module, params: Tensor) -> dict[str, Tensor]:
-    named = trainable(module)
-    pieces = params.split([p.numel() for p in named.values()])
-    return {
-        name: x.view(p.shape).to(p.dtype)
-        for (name, p), x in zip(named.items(), pieces, strict=True)
-    }
+class Layout:
+    """Where each piece of θ goes in a module. Finding that costs as much as a small network."""
+
+    def __init__(self, module: nn.Module) -> None:
+        named = trainable(module)
+        self.module, self.sizes = module, [p.numel() for p in named.values()]
+        self._forms = {name: (p.shape, p.dtype) for name, p in named.items()}
+        # Each place is named once. torch's own tying does not restore a submodule with two names.
+        names = {id(p): name for name, p in named.items()}
+        self._places = {
+            place: names[id(p)]
+            for prefix, part in module.named_modules()
+            for place, p in part.named_parameters(prefix, recurse=False, remove_duplicate=False)
+            if p.requires_grad
+        }
+
+    def unflatten(self, params: Tensor) -> dict[str, Tensor]:
+        pieces, own = zip(self._forms.items(), params.split(self.sizes), strict=True), params.dtype
+        return {
+            name: x.view(shape) if dtype == own else x.view(shape).to(dtype)
+            for (name, (shape, dtype)), x in pieces
+        }
+
+    def call(self, pieces: dict[str, Tensor], args: Any, kwargs: Any) -> Any:
+        places = {place: pieces[name] for place, name in self._places.items()}
+        with sdpa_kernel(SDPBackend.MATH):  # the fused kernels have no second derivative
+            return functional_call(self.module, places, args, kwargs, tie_weights=False)
 
 
 def call(module: Callable[..., Any], params: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -55,20 +75,8 @@ def call(module: Callable[..., Any], params: Tensor, *args: Any, **kwargs: Any) 
     """
     owner = module if isinstance(module, nn.Module) else _Method(module)
     with avoiding_cudnn(owner):
-        return call_with(owner, unflatten(owner, params), args, kwargs)
-
-
-def call_with(module: nn.Module, pieces: dict[str, Tensor], args: Any, kwargs: Any) -> Any:
-    # Each place is named once. torch's own tying does not restore a submodule with two names.
-    by_weight = {id(p): pieces[name] for name, p in trainable(module).items()}
-    places = {
-        name: by_weight[id(p)]
-        for prefix, part in module.named_modules()
-        for name, p in part.named_parameters(prefix, recurse=False, remove_duplicate=False)
-        if p.requires_grad
-    }
-    with sdpa_kernel(SDPBackend.MATH):  # the fused kernels have no second derivative
-        return functional_call(module, places, args, kwargs, tie_weights=False)
+        layout = Layout(owner)
+        return layout.call(layout.unflatten(params), args, kwargs)
 
 
 class _Method(nn.Module):
@@ -82,7 +90,7 @@ class _Method(nn.Module):
 def commit(module: nn.Module, state: State) -> State:
     """Write θ′ into `module`, and return the state with its graph cut, for the next step."""
     with torch.no_grad():
-        pieces = unflatten(module, state.params).values()
+        pieces = Layout(module).unflatten(state.params).values()
         for weight, piece in zip(trainable(module).values(), pieces, strict=True):
             weight.copy_(piece)
     return tracked(state)

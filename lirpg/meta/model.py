@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lirpg.meta.functional import State, call_with, flatten, trainable, unflatten
+from lirpg.meta.functional import Layout, State, flatten, trainable
 from lirpg.meta.optimizers import Optimizer
 from lirpg.rows import Rows, row, with_row
 from lirpg.trees import joined
@@ -18,8 +18,7 @@ class Network:
     def __init__(self, module: nn.Module, optimizer: Optimizer) -> None:
         # An update is a pure function, so there is no dropout and no running batch statistic.
         self.module, self.optimizer = module.eval(), optimizer
-        self._weights = list(trainable(module).values())
-        self._sizes = [weight.numel() for weight in self._weights]
+        self.layout, self._weights = Layout(module), list(trainable(module).values())
         self.written: Any = None  # what the module's own weights were last copied from
         self.on_call: Callable[[dict[str, Tensor]], None] | None = None  # for a check to watch
 
@@ -33,14 +32,14 @@ class Network:
 
     def at(self, params: Tensor, *args: Any, **kwargs: Any) -> Any:
         """The same, with nothing written to the module."""
-        pieces = unflatten(self.module, params)
+        pieces = self.layout.unflatten(params)
         if self.on_call:
             self.on_call(pieces)
-        return call_with(self.module, pieces, args, kwargs)
+        return self.layout.call(pieces, args, kwargs)
 
     @torch.no_grad()
     def write(self, params: Tensor) -> None:
-        for weight, piece in zip(self._weights, params.split(self._sizes), strict=True):
+        for weight, piece in zip(self._weights, params.split(self.layout.sizes), strict=True):
             weight.copy_(piece.view_as(weight))
         self.written = params
 

@@ -18,7 +18,7 @@ from lirpg.envs.spaces import Spaces
 from lirpg.errors import UsageError
 from lirpg.learners.base import Metrics
 from lirpg.meta import Adam, RMSprop, State, call
-from lirpg.meta.functional import trainable, unflatten
+from lirpg.meta.functional import trainable
 from lirpg.meta.model import Model, Network
 from lirpg.meta.optimizers import Optimizer, Partitioned
 from lirpg.metagrad.implicit import further_terms
@@ -181,7 +181,7 @@ class OwnEta(Network):
     def _outside(self, grad: Tensor, *parts: Any) -> list[tuple[Tensor, bool]]:
         """Each piece of a gradient, and whether it is of none of these modules."""
         inside = {id(p) for part in parts if part for p in part.parameters()}
-        pieces = zip(unflatten(self.module, grad).values(), self._weights, strict=True)
+        pieces = zip(self.layout.unflatten(grad).values(), self._weights, strict=True)
         return [(piece.flatten(), id(weight) not in inside) for piece, weight in pieces]
 
     def metrics(self, gradient: Tensor) -> Metrics:

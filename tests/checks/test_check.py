@@ -6,7 +6,7 @@ import lirpg
 from lirpg.checks.check import check
 from lirpg.cli import main
 from lirpg.training import validate
-from tests.tools import DDPG, LIRPG, flags, tiny
+from tests.tools import DDPG, LIRPG, SELDOM, flags, tiny
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from tests.tools import DDPG, LIRPG, flags, tiny
     [
         (LIRPG | {"intrinsic.network": "tests.toys:Reward"}, "reward.body.weight"),
         (LIRPG | {"algo": "a2c", "meta.unroll": 5, "meta.reward_every": 2}, "finite differences"),
-        (LIRPG | DDPG | {"meta.unroll": 2}, "extrinsic_critic.q.0.first.weight"),
+        (LIRPG | DDPG | SELDOM | {"meta.unroll": 2}, "extrinsic_critic.q.0.first.weight"),
         (DDPG | {"algo": "td3", "intrinsic.kind": "rnd"}, "reward.predictor"),
         ({"intrinsic.kind": "redistribute"}, "reward.0.weight"),
     ],

@@ -15,6 +15,7 @@ from tests.tools import DDPG, LIRPG, assert_same_run, digests, program_of, tiny
 OWN = LIRPG | {"intrinsic.network": "tests.toys:Reward", "compile": True}
 
 
+@pytest.mark.usefixtures("quick_build")
 def test_a_compiled_run_matches_eager_uses_the_cache_and_resumes_exactly(tmp_path, capsys):
     report = check(tiny(OWN))
     assert report.ok and "compiled both_steps, against eager" in str(report), str(report)
@@ -27,6 +28,7 @@ def test_a_compiled_run_matches_eager_uses_the_cache_and_resumes_exactly(tmp_pat
     assert "compiling" not in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("quick_build")
 def test_compiled_acting_matches_eager_and_keeps_earlier_actions():
     state, rehearsed = prepare([tiny({"env.id": "Pendulum-v1", "env.num_envs": 1})], {0: None})
     learner, policy, (_, arguments) = state.learner, state.learner.policy, rehearsed.examples[0]

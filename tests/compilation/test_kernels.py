@@ -30,6 +30,7 @@ def test_a_product_of_any_shape_and_layout_is_torchs(agents, rows, inner, column
 
 
 @pytest.mark.parametrize("use", ["view", "write", "strides"])
+@pytest.mark.usefixtures("quick_build")
 def test_a_compiled_view_of_a_narrow_product_is_the_eager_one(use):
     def head(x, weight, bias):
         out = torch.nn.functional.linear(x.tanh(), weight, bias)

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from lirpg.meta import Adam, State
@@ -44,6 +45,7 @@ def test_adams_correction_is_stored_and_unchanged():
     assert "as_strided" in traced(step, (1000,), (1000,))
 
 
+@pytest.mark.usefixtures("quick_build")
 def test_a_compiled_scalar_that_is_a_view_keeps_its_place():
     def mix(weights, x):
         a, b, c = weights.sigmoid(), weights + 1, weights.softmax(0)

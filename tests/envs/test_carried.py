@@ -177,11 +177,6 @@ class Prizes(lirpg.Family):
 lirpg.tasks.register("Prizes-v0", Prizes)
 
 
-@pytest.fixture(autouse=True)
-def no_curve(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 def train(folder, name, *layers):
     env = {"env.factory": f"{HERE}:{name}"} if name else {}
     return lirpg.train(tiny(env, {"total_steps": 64, "log_every": 16}, *layers, run_dir=folder))

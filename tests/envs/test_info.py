@@ -129,11 +129,6 @@ lirpg.tasks.register("Parts-v0", Parts)
 lirpg.tasks.register("Midway-v0", Midway)
 
 
-@pytest.fixture(autouse=True)
-def no_curve(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)  # most of a tiny run's time
-
-
 def train(folder, form, *layers):
     env = {"env.factory": f"{HERE}:Eight", "env.kwargs": {"form": form}} if form else {}
     return lirpg.train(tiny(env, {"total_steps": 32}, *layers, run_dir=str(folder / "run")))

@@ -34,11 +34,6 @@ class Luck(gym.Env):
         return np.zeros(1, np.float32), float(self.lucky), self.lucky, self.t == self.length, info
 
 
-@pytest.fixture(autouse=True)
-def no_curve(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 def copies(count, steps_each):
     return {"env.num_envs": count, "total_steps": count * steps_each, "log_every": 2 * count}
 

@@ -107,7 +107,9 @@ def test_the_check_passes(kind, settings):
 @pytest.mark.parametrize(("algo", "source"), [("ppo", "task"), ("a2c", "gymnasium")])
 def test_it_resumes_exactly_and_trains_together_as_alone(algo, source, tmp_path, capsys):
     def run(name, **keys):
-        more = {"algo": algo} | (LIRPG | {"meta.unroll": 2} if algo == "a2c" else {})
+        more = {"algo": algo, f"{algo}.rollout_steps": 4} | (
+            LIRPG | {"meta.unroll": 2} if algo == "a2c" else {}
+        )
         return config("lstm", SOURCES[source], more, run_dir=tmp_path / name, **keys)
 
     whole, half = lirpg.train(run("a")), lirpg.train(run("b", total_steps=80))

@@ -37,11 +37,6 @@ def aim(algo, *layers, **keys):
     return tiny(env, SAC if algo == "sac" else {}, *layers, **keys)
 
 
-@pytest.fixture(autouse=True)
-def no_curve(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 @pytest.mark.parametrize(("every", "updates"), [(0.5, 24), (1.5, 8), (1 / 3, 36)])
 @pytest.mark.parametrize("algo", ALGOS)
 def test_a_fraction_of_a_transition_earns_an_update(algo, every, updates):

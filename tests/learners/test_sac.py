@@ -11,7 +11,7 @@ from lirpg.checks.check import check
 from lirpg.checks.finite_differences import float64
 from lirpg.engine.iteration import learn
 from lirpg.training.preparing import state_for
-from tests.tools import DDPG, LIRPG, assert_same_run, digests, metrics, only, tiny, trained
+from tests.tools import DDPG, LIRPG, SELDOM, assert_same_run, digests, metrics, only, tiny, trained
 
 SAC = DDPG | {"algo": "sac", "sac.hidden": [8, 8], "sac.batch_size": 8}
 SAC |= {"sac.warmup_steps": 20, "sac.buffer_size": 100}
@@ -115,7 +115,7 @@ class Policy(nn.Linear):
     ids=["unrolled", "redistributed", "weights"],
 )
 def test_the_meta_gradient_passes_the_check(settings):
-    report = check(tiny(SAC, settings, {"env.num_envs": 1}))
+    report = check(tiny(SAC, settings, SELDOM, {"env.num_envs": 1}))
     assert report.ok and "finite differences" in str(report), str(report)
 
 

@@ -18,7 +18,7 @@ from lirpg.envs.rollout import Rollout
 from lirpg.metagrad import es, pbt
 from lirpg.runs import checkpoint
 from lirpg.training.preparing import state_for
-from tests.tools import DDPG, LIRPG, assert_same_run, metrics, tiny, weights
+from tests.tools import DDPG, LIRPG, SELDOM, assert_same_run, metrics, tiny, weights
 
 # A bandit whose learner has an entropy bonus. Its optimum is π = softmax(η / c).
 BONUS, POLICY, PAYS = 0.5, np.array([0.5, 0.3, 0.2]), np.array([0.0, 1.0, -2.0])
@@ -104,7 +104,7 @@ def test_implicit_passes_the_check_and_changes_only_the_meta_gradient(settings, 
         keys = {"meta.estimator": estimator, "meta.frozen": True, "total_steps": 48}
         return metrics(lirpg.train(tiny(settings, keys, run_dir=tmp_path / estimator)).path)[0]
 
-    assert check(tiny(settings, {"meta.estimator": "implicit"})).ok
+    assert check(tiny(settings, SELDOM, {"meta.estimator": "implicit"})).ok
     one, many = first_log("unroll"), first_log("implicit")
     assert one["meta/loss"] == pytest.approx(many["meta/loss"], rel=1e-4)
     assert one["meta/grad_norm"] != pytest.approx(many["meta/grad_norm"], rel=1e-2)

@@ -14,7 +14,6 @@ PINNED = json.loads((HERE / "runs.json").read_text())
 @pytest.fixture(autouse=True)
 def at_the_root(monkeypatch):
     monkeypatch.chdir(HERE.parents[1])
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)  # most of a tiny run's time
 
 
 def assert_pinned(name, folder):

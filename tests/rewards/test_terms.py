@@ -14,7 +14,7 @@ from lirpg.config import group_name, parse_overrides
 from lirpg.envs.info import at_episode_end
 from lirpg.envs.rollout import Rollout
 from lirpg.rewards.statistics import TermStatistics
-from tests.tools import assert_same_run, flags, metrics, tiny, trained
+from tests.tools import SELDOM, assert_same_run, flags, metrics, tiny, trained
 
 HOME = "tests.rewards.ideas"
 TOLD = {"env.id": f"{HOME}:Told-v0", "env.reward_delay": "episode"}
@@ -32,11 +32,6 @@ EVERY_KIND = {
 LEARNERS = [{}, {"algo": "a2c", "meta.unroll": 3}, {"algo": "td3", "ddpg.n_step": 2}]
 
 
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 def weights_of(*layers, updates=4):
     with float64():
         state, _ = trained(tiny(TOLD, *layers), updates)
@@ -46,7 +41,7 @@ def weights_of(*layers, updates=4):
 @pytest.mark.parametrize("learner", LEARNERS, ids=["ppo", "a2c", "td3"])
 def test_every_kind_of_term_checks_and_resumes_with_every_learner(learner, tmp_path):
     settings = TOLD | EVERY_KIND | learner
-    report = check(tiny(settings))
+    report = check(tiny(settings, SELDOM))
     assert report.ok and "terms.mine.0.weight" in str(report), str(report)
     assert "terms.push.weight" in str(report)
     whole = lirpg.train(tiny(settings, run_dir=tmp_path / "a", total_steps=96))
@@ -165,7 +160,7 @@ def test_memory_is_each_environments_own_and_spans_rollouts():
 def test_a_penalty_reaches_the_term_and_passes_the_check(algo):
     settings = TOLD | {"terms.mine.source": f"{HOME}:Potential", "meta.lr": 0.02, "algo": algo}
     penalty = {"meta.penalty": f"{HOME}:shrink"}
-    assert check(tiny(settings, penalty)).ok
+    assert check(tiny(settings, SELDOM, penalty)).ok
 
     def size(*more):
         state, rollout = trained(tiny(settings, *more), 6 if algo == "ppo" else 30, 8)

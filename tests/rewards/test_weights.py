@@ -18,11 +18,6 @@ QUICK |= {"total_steps": 4096, "log_every": 512, "intrinsic.extrinsic_weight": 0
 LEARN = {"learn": True}
 
 
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 @pytest.fixture
 def play(tmp_path):
     def train(game, terms, *layers):

@@ -15,11 +15,6 @@ SHORT = {"algo": "a2c", "total_steps": 64, "log_every": 16, "a2c.lr": 0.01}
 OUTSIDE = {"heat": 1.0}
 
 
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 class Heated(nn.Linear):
     def __init__(self, *_):
         super().__init__(4, 1)

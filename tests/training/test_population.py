@@ -32,11 +32,6 @@ CASES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 def configs(folder, settings, *members):
     return [tiny(SHORT, settings, own, run_dir=folder / str(i)) for i, own in enumerate(members)]
 
@@ -58,16 +53,21 @@ def test_each_member_is_the_same_seed_trained_alone(name, tmp_path, monkeypatch)
     assert batched & {"step", "both_steps", "meta_step", "meta_update"}
 
 
-@pytest.mark.parametrize("width", [1, 3])
-def test_members_are_the_same_in_groups_of_any_size(width, tmp_path, monkeypatch):
-    members = [{"seed": seed} for seed in range(5)]
-    with float64():
-        whole = lirpg.train_together(configs(tmp_path / "a", WEIGHTS, *members))
-        monkeypatch.setattr("lirpg.compilation.batching.group_size", lambda *_: width)
-        parted = lirpg.train_together(configs(tmp_path / "b", WEIGHTS, *members))
-    torch.testing.assert_close(list(map(weights, parted)), list(map(weights, whole)))
+def test_members_are_the_same_in_groups_of_any_size(tmp_path, monkeypatch):
+    def population(name):
+        members = [{"seed": seed} for seed in range(5)]
+        with float64():
+            return [
+                *map(weights, lirpg.train_together(configs(tmp_path / name, WEIGHTS, *members)))
+            ]
+
+    whole = population("whole")
+    for width in 1, 3:
+        monkeypatch.setattr("lirpg.compilation.batching.group_size", lambda *_, n=width: n)
+        torch.testing.assert_close(population(str(width)), whole)
 
 
+@pytest.mark.usefixtures("quick_build")
 def test_a_compiled_population_is_the_eager_one_and_then_needs_no_batching(tmp_path, monkeypatch):
     def population(name, compile):
         settings = ADVICE | {"compile": compile, "total_steps": 32}

@@ -13,11 +13,6 @@ from tests.tools import LIRPG, assert_same_run, flags, tiny
 SHORT = {"total_steps": 16}
 
 
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 class Breaking(gym.Wrapper):
     """Pays 100 times too much and then NaN, in every copy or in those with an odd first seed."""
 

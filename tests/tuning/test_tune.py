@@ -21,11 +21,6 @@ GUESS |= {"total_steps": 2048, "log_every": 512}
 TERMS = {"terms.right": {}, "terms.wrong.weight": 3, "terms.steady.weight": 0.1}
 
 
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr("lirpg.runs.curve.draw", lambda *_: None)
-
-
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
     return lirpg.tune(tiny(GUESS, TERMS), tmp_path_factory.mktemp("tuned"))
