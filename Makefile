@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 RESULTS ?= experiments/reproduction/results
-SWEEPS ?= paper bonus-tuning undelayed preset redistribute delays older-walker other-arms large minatar ddpg
+SWEEPS ?= paper bonus-tuning bonus undelayed preset redistribute delays older-walker other-arms large minatar ddpg
 WORKERS ?= 2
 
 .PHONY: install demo test lint figures reproduce

@@ -18,7 +18,17 @@ def pages(root):
 
 def test_the_pages_have_each_table_once_and_up_to_date():
     page = pages(draw.ROOT)
-    blocks = ["aggregate", "arms", "curves", "means", "official", "progress", "returns"]
+    blocks = [
+        "aggregate",
+        "arms",
+        "curves",
+        "leads",
+        "means",
+        "official",
+        "progress",
+        "returns",
+        "tuning",
+    ]
     assert sorted(re.findall(r"<!-- (?!end)(\w+) -->", page)) == blocks
     assert draw.filled(page, draw.load(draw.RESULTS), draw.RESULTS) == page, "run `make figures`"
 
@@ -54,8 +64,12 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
         size = 10 if config.env.id == "Hopper-v5" else 1
         if config.env.reward_delay == 1:
             return size * 400
+        if config.seed >= 100:  # each task's best bonus is the one that has really been run
+            return 50 + (config.intrinsic.weight == chosen.get(config.env.id, 0.01))
         return size * (100 if config.intrinsic.kind == "none" else 200 + 10 * config.seed)
 
+    reruns = [trial.config for trial in draw.points(draw.SWEEPS / "bonus.yaml", tmp_path)]
+    chosen = {config.env.id: config.intrinsic.weight for config in reruns}
     for sweep in SWEEPS:
         invent(sweep.stem, tmp_path / "results", score)
     for folder in ("docs/figures", "experiments/reproduction"):
@@ -67,7 +81,9 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     draw.redraw(tmp_path / "results", tmp_path)
 
     page = re.sub(r" \[.*?\]", "", pages(tmp_path))
-    assert len(re.findall(r"^\| \S+-v\d \| [A-Z]", page, re.M)) == 3 * 10 + 4 * 2 + 1
+    assert len(re.findall(r"^\| \S+-v\d \| [A-Z]", page, re.M)) == 3 * 10 + 4 * 2 + 1 + len(chosen)
+    assert "| Walker2d-v5 | 50 | 50 | 51 | 50 | 0.1 |" in page
+    assert "| Walker2d-v5 | 145 | 25 |" in page
     assert page.count("| Walker2d-v5, delay 40 |") == page.count(", episode's end |") == 4
     assert "| Walker2d-v5, delay 40 | Our mujoco | 200, 210, 220 |" in page
     assert "| Walker2d-v5 | LIRPG, mixed | 200, 210, 220, 230, 240 | 220 |" in page
@@ -81,7 +97,8 @@ def test_a_whole_reproduction_has_a_place_for_every_run(tmp_path):
     assert len(list(tmp_path.glob("docs/figures/*.png"))) == page.count("figures/") == 5
     results = draw.load(tmp_path / "results")
     drawn = {(t, m) for shown in draw.figures(results).values() for t in shown for m in shown[t]}
-    assert drawn == {(task, method) for task in results for method in results[task]}
+    untuned = {(task, "Live bonus of 0.01") for task in chosen}
+    assert drawn == {(task, method) for task in results for method in results[task]} - untuned
 
 
 @pytest.mark.parametrize("sweep", ["delays", "paper"])
@@ -95,13 +112,13 @@ def test_a_sweep_that_was_stopped_early_can_be_drawn(tmp_path, sweep, finished):
 
 
 def test_a_task_with_more_seeds_weighs_no_more_in_the_aggregate(tmp_path):
-    invent("paper", tmp_path, lambda config: 900.0 if config.env.id == "Walker2d-v5" else 0.0)
+    invent("paper", tmp_path, lambda config: 900.0 if config.env.id == "Walker2d-v5" else 5.0)
     file = tmp_path / "paper.jsonl"
     lines = file.read_text().splitlines(keepends=True)
     file.write_text("".join(x for x in lines if "Walker2d" in x or re.search('"seed":[0-3],', x)))
-    # The middle six of eight zeros and four times 900.
+    # Walker2d counts as 6 of the 18 runs. Four are cut from each end, so it is 2 of the other 10.
     for _, runs, iqm, *_ in draw.aggregate_table(draw.load(tmp_path)).rows:
-        assert (runs, iqm.split()[0]) == (12, "150")
+        assert (runs, iqm.split()[0]) == (18, "184")
 
 
 def test_a_repeated_seed_stops_the_redraw(tmp_path):

@@ -6,14 +6,13 @@ python experiments/reproduction/draw.py [RESULTS]
 import json
 import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from scipy.stats import ttest_ind
 
 from lirpg.reports import stats
 from lirpg.reports.comparison import Options, Result, compare
@@ -24,15 +23,18 @@ from lirpg.reports.tables import Cell, Table
 from lirpg.sweeps.driver import make_plan
 from lirpg.sweeps.sweep_file import load_sweep
 from lirpg.sweeps.trial import Trial
+from lirpg.tuning.result import interval
 
 SWEEPS = Path(__file__).parent
 RESULTS = SWEEPS / "results"
 ROOT = SWEEPS.parents[1]
+TUNING = "bonus-tuning"
 PAGES = "docs/results.md", "experiments/reproduction/README.md"
 
 PPO, UNDELAYED, BONUS = "PPO", "PPO, no delay", "Live bonus"
 MIXED, INTRINSIC = "LIRPG, mixed", "LIRPG, intrinsic only"
 PRESET, FAST, TUNED = "Our mujoco", "Our mujoco-intrinsic", "PPO, steady"
+BONUSES = {f"{BONUS} of {weight:g}": weight for weight in (0.001, 0.01, 0.1, 1.0)}
 # The first that matches names a run.
 METHODS = {
     "DDPG": "algo=ddpg",
@@ -41,7 +43,7 @@ METHODS = {
     UNDELAYED: "env.reward_delay=1",
     TUNED: "intrinsic.kind=none network.initial_std=0.5",
     PPO: "intrinsic.kind=none",
-    BONUS: "intrinsic.kind=constant",
+    **{name: f"intrinsic.kind=constant intrinsic.weight={w}" for name, w in BONUSES.items()},
     MIXED: "intrinsic.kind=lirpg intrinsic.extrinsic_weight=0.01",
     INTRINSIC: "intrinsic.kind=lirpg env.normalize_reward=before_delay",
     PRESET: "intrinsic.kind=lirpg meta.redistribute=true",
@@ -72,7 +74,7 @@ COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
 # Each figure's caption, tasks and methods. Ten lines crowd a panel, so the main tasks have two.
 FIGURES: dict[str, tuple[str, Sequence[str], Collection[str]]] = {
     "reproduction-paper": ("The paper's four arms, and DDPG", MAIN, (*ARMS, "DDPG")),
-    "reproduction": ("Our presets", MAIN, METHODS.keys() - {BONUS, MIXED, "DDPG"}),
+    "reproduction": ("Our presets", MAIN, COLOUR.keys() - {BONUS, MIXED, "DDPG"}),
     "reproduction-delays": ("Longer delays", tuple(DELAYS.values()), METHODS),
     "reproduction-others": ("Other bodies", OTHERS, METHODS),
     "reproduction-minatar": ("MinAtar, in place of Atari", GAMES, METHODS),
@@ -82,11 +84,28 @@ Results = dict[str, dict[str, Result]]  # by task, then method
 
 
 def load(folder: Path) -> Results:
-    # A sweep's file is empty until its first run has finished.
-    files = sorted(file for file in folder.rglob("*.jsonl") if file.stat().st_size)
-    results = _compared([file for file in files if file.stem != "delays"])
-    later = _compared([file for file in files if file.stem == "delays"], "env.reward_delay")
+    """On each task, the live bonus is the one that did best on the seeds of its tuning."""
+    results = _compared(_files(folder, lambda sweep: sweep not in ("delays", TUNING)))
+    for task, best in best_bonuses(folder).items():
+        if best in results.get(task, {}):
+            results[task][BONUS] = results[task].pop(best)
+    later = _compared(_files(folder, "delays".__eq__), "env.reward_delay")
     return results | {DELAYS[task]: by_method for task, by_method in later.items()}
+
+
+def _files(folder: Path, wanted: Callable[[str], bool]) -> list[Path]:
+    # A sweep's file is empty until its first run has finished.
+    return sorted(f for f in folder.rglob("*.jsonl") if wanted(f.stem) and f.stat().st_size)
+
+
+def _tuning(folder: Path) -> dict[str, dict[str, float]]:
+    """The mean return of each bonus, by task."""
+    results = _compared(_files(folder, TUNING.__eq__))
+    return {task: {m: r.scores.mean() for m, r in own.items()} for task, own in results.items()}
+
+
+def best_bonuses(folder: Path) -> dict[str, str]:
+    return {task: max(means, key=means.__getitem__) for task, means in _tuning(folder).items()}
 
 
 def _compared(files: list[Path], *task_keys: str) -> Results:
@@ -127,11 +146,16 @@ def _interval(estimate: stats.Estimate, decimals: int) -> str:
     return value if np.isnan(estimate.low) else f"{value} [{low}, {high}]"
 
 
+def _lead(own: np.ndarray, other: np.ndarray) -> str:
+    """The difference of two means, with Welch's 95% interval."""
+    return "{0.mean:z.0f} [{0.low:z.0f}, {0.high:z.0f}]".format(interval([*own], [*other]))
+
+
 def returns_table(results: Results) -> Table:
     rows: list[list[Cell]] = []
     for task in (*MAIN, *DELAYS.values(), *OTHERS, *GAMES):
         decimals = 1 if task in GAMES else 0
-        for method in (method for method in COLOUR if method in results.get(task, {})):
+        for method in (m for m in (*COLOUR, *BONUSES) if m in results.get(task, {})):
             result = results[task][method]
             by_seed = {run.seed: f"{run.final_return:z.{decimals}f}" for run in result.group.runs}
             iqm = _interval(result.iqm, decimals)
@@ -151,37 +175,52 @@ def means_table(results: Results) -> Table:
     return Table(["Task", *ARMS], rows, numeric=range(1, 1 + len(ARMS)))
 
 
+def tuning_table(folder: Path) -> Table:
+    means, best = _tuning(folder), best_bonuses(folder)
+    rows: list[list[Cell]] = []
+    for task in (task for task in MAIN if task in means):
+        cells = (f"{means[task][m]:z.0f}" if m in means[task] else None for m in BONUSES)
+        rows.append([task, *cells, f"{BONUSES[best[task]]:g}"])
+    header = ["Task", *(f"{weight:g}" for weight in BONUSES.values()), "Chosen"]
+    return Table(header, rows, numeric=range(1, len(header)))
+
+
+def leads_table(results: Results) -> Table:
+    """Of LIRPG on the learned reward alone."""
+    rows: list[list[Cell]] = []
+    for task in MAIN:
+        own = {m: r.scores for m, r in results.get(task, {}).items() if len(r.scores) > 1}
+        leads = (
+            _lead(own[INTRINSIC], own[other]) if {INTRINSIC, other} <= own.keys() else None
+            for other in (PPO, BONUS)
+        )
+        rows.append([task, *leads])
+    return Table(["Task", "Less PPO", "Less the live bonus"], rows)
+
+
 def official_table(results: Results) -> Table:
     """The authors' own code, and our lead over it with Welch's 95% interval."""
     runs = list(map(json.loads, (SWEEPS / "official.jsonl").read_text("utf-8").splitlines()))
     theirs, task = np.array([run["final_return"] for run in runs]), runs[0]["env"]
     lead = None
     if (own := results.get(task, {}).get(INTRINSIC)) and len(own.scores) > 1:
-        ends = ttest_ind(own.scores, theirs, equal_var=False).confidence_interval()
-        lead = _interval(stats.Estimate(own.scores.mean() - theirs.mean(), *ends), 0)
+        lead = _lead(own.scores, theirs)
     row: list[Cell] = [task, ", ".join(f"{x:.0f}" for x in theirs), f"{theirs.mean():.0f}", lead]
     header = ["Task", "Each seed of the authors' code", "Mean", "Ours less theirs"]
     return Table(header, [row], numeric=(2,))
 
 
-def _even(results: Sequence[Result]) -> list[np.ndarray]:
-    """The first seeds of each task. One with more would weigh more in the pooled IQM."""
-    runs = [sorted(result.group.runs, key=lambda run: run.seed) for result in results]
-    count = min(map(len, runs))
-    return [np.array([run.final_return for run in own[:count]]) for own in runs]
-
-
 def aggregate_table(results: Results) -> Table:
     """Over the three main tasks, for the methods that have run on all of them."""
     tasks = [results.get(task, {}) for task in MAIN]
-    scores = {m: _even([t[m] for t in tasks]) for m in COLOUR if all(m in t for t in tasks)}
+    scores = {m: [t[m].scores for t in tasks] for m in COLOUR if all(m in t for t in tasks)}
     units = [method for method in (PPO, UNDELAYED) if method in scores]
     rows: list[list[Cell]] = []
     for method, own in scores.items():
-        row: list[Cell] = [method, sum(map(len, own)), _interval(stats.iqm(own), 0)]
+        row: list[Cell] = [method, sum(map(len, own)), _interval(stats.iqm_over_tasks(own), 0)]
         for unit in units:
             scaled = [x / y.mean() for x, y in zip(own, scores[unit], strict=True)]
-            row.append(_interval(stats.iqm(scaled), 2))
+            row.append(_interval(stats.iqm_over_tasks(scaled), 2))
         compared = method != PPO and PPO in scores
         wins = stats.probability_of_improvement(own, scores[PPO]) if compared else None
         rows.append([*row, wins and _interval(wins, 2)])
@@ -248,6 +287,8 @@ def filled(page: str, results: Results, folder: Path) -> str:
         "arms": images({"reproduction-paper"}, "figures"),
         "curves": images(FIGURES.keys() - {"reproduction-paper"}, "../../docs/figures"),
         "means": means_table(results).markdown(),
+        "leads": leads_table(results).markdown(),
+        "tuning": tuning_table(folder).markdown(),
         "official": official_table(results).markdown(),
         "returns": returns_table(results).markdown(),
         "aggregate": aggregate_table(results).markdown(),

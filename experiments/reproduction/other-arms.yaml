@@ -1,4 +1,4 @@
-# The live bonus and mixed LIRPG at delay 20.
+# The live bonus of 0.01, and mixed LIRPG, at delay 20.
 name: other-arms
 method: grid
 metric: {name: final_return, goal: maximize}
