@@ -37,8 +37,11 @@ def no_curve(monkeypatch):
 @pytest.fixture
 def quick_build(monkeypatch):
     """Optimising torch's C++ around the kernels is half of a build, and changes no number."""
-    monkeypatch.setattr("torch._inductor.config.aot_inductor.compile_wrapper_opt_level", "O0")
+    from torch._inductor import config
+
     monkeypatch.setenv("LIRPG_CACHE_DIR", str(folder() / "tests"))
+    with config.patch({"aot_inductor.compile_wrapper_opt_level": "O0"}):
+        yield
 
 
 def pytest_collection_finish():

@@ -57,9 +57,8 @@ def test_members_are_the_same_in_groups_of_any_size(tmp_path, monkeypatch):
     def population(name):
         members = [{"seed": seed} for seed in range(5)]
         with float64():
-            return [
-                *map(weights, lirpg.train_together(configs(tmp_path / name, WEIGHTS, *members)))
-            ]
+            runs = lirpg.train_together(configs(tmp_path / name, WEIGHTS, *members))
+        return list(map(weights, runs))
 
     whole = population("whole")
     for width in 1, 3:
