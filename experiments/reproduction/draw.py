@@ -84,11 +84,13 @@ Results = dict[str, dict[str, Result]]  # by task, then method
 
 
 def load(folder: Path) -> Results:
-    """On each task, the live bonus is the one that did best on the seeds of its tuning."""
+    """Of the live bonuses that ran on a task, the one that did best in tuning takes that name."""
     results = _compared(_files(folder, lambda sweep: sweep not in ("delays", TUNING)))
-    for task, best in best_bonuses(folder).items():
-        if best in results.get(task, {}):
-            results[task][BONUS] = results[task].pop(best)
+    tuning = _tuning(folder)
+    for task, own in results.items():
+        if ran := [name for name in BONUSES if name in own]:
+            means = tuning.get(task, {})
+            own[BONUS] = own.pop(max(ran, key=lambda name: means.get(name, -np.inf)))
     later = _compared(_files(folder, "delays".__eq__), "env.reward_delay")
     return results | {DELAYS[task]: by_method for task, by_method in later.items()}
 
@@ -102,10 +104,6 @@ def _tuning(folder: Path) -> dict[str, dict[str, float]]:
     """The mean return of each bonus, by task."""
     results = _compared(_files(folder, TUNING.__eq__))
     return {task: {m: r.scores.mean() for m, r in own.items()} for task, own in results.items()}
-
-
-def best_bonuses(folder: Path) -> dict[str, str]:
-    return {task: max(means, key=means.__getitem__) for task, means in _tuning(folder).items()}
 
 
 def _compared(files: list[Path], *task_keys: str) -> Results:
@@ -176,12 +174,13 @@ def means_table(results: Results) -> Table:
 
 
 def tuning_table(folder: Path) -> Table:
-    means, best = _tuning(folder), best_bonuses(folder)
+    means = _tuning(folder)
     rows: list[list[Cell]] = []
     for task in (task for task in MAIN if task in means):
         cells = (f"{means[task][m]:z.0f}" if m in means[task] else None for m in BONUSES)
-        rows.append([task, *cells, f"{BONUSES[best[task]]:g}"])
-    header = ["Task", *(f"{weight:g}" for weight in BONUSES.values()), "Chosen"]
+        best = max(means[task], key=means[task].__getitem__)
+        rows.append([task, *cells, f"{BONUSES[best]:g}"])
+    header = ["Task", *(f"{weight:g}" for weight in BONUSES.values()), "Best"]
     return Table(header, rows, numeric=range(1, len(header)))
 
 
