@@ -36,7 +36,8 @@ TINY = {
 }
 LIRPG = {"intrinsic.kind": "lirpg", "intrinsic.weight": 0.5}
 DDPG = {"algo": "ddpg", "env.id": "Pendulum-v1", "env.kwargs": {"max_episode_steps": 13}}
-# A check learns from 64 steps, and by default an off-policy learner updates after each.
+# A check learns from 64 steps, and an off-policy learner updates after each. With these keys it is
+# quicker, but takes its finite differences before any update.
 SELDOM = {"ddpg.update_every": 8, "sac.update_every": 8}
 
 

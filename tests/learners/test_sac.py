@@ -18,6 +18,7 @@ SAC |= {"sac.warmup_steps": 20, "sac.buffer_size": 100}
 HOPPER = {"env.id": "Hopper-v5"}  # with one action, a sum over the wrong axis can pass
 WEIGHTS = {"terms.novel.kind": "re3", "terms.novel.learn": True}
 WEIGHTS |= {"terms.alive.kind": "constant", "terms.alive.learn": True}
+UNROLLED = LIRPG | {"meta.unroll": 3, "meta.detach_second_moment": False, "sac.actor_lr": 0.05}
 
 
 def sample(actor, obs, noise):
@@ -108,14 +109,14 @@ class Policy(nn.Linear):
 @pytest.mark.parametrize(
     "settings",
     [
-        LIRPG | {"meta.unroll": 3, "meta.detach_second_moment": False, "sac.actor_lr": 0.05},
+        UNROLLED | SELDOM,
         LIRPG | {"meta.redistribute": True, "sac.n_step": 2, "network.policy": Policy},
         WEIGHTS,
     ],
     ids=["unrolled", "redistributed", "weights"],
 )
 def test_the_meta_gradient_passes_the_check(settings):
-    report = check(tiny(SAC, settings, SELDOM, {"env.num_envs": 1}))
+    report = check(tiny(SAC, settings, {"env.num_envs": 1}))
     assert report.ok and "finite differences" in str(report), str(report)
 
 

@@ -2,6 +2,7 @@ import pytest
 
 import lirpg
 from lirpg.cli import main
+from lirpg.runs.curve import draw
 from tests.tools import flags, tiny
 from tests.training.unruly import unruly
 
@@ -32,6 +33,12 @@ def test_an_environments_fault_is_named(settings, code, words, tmp_path, capfd):
 def test_a_reward_that_is_never_paid_is_named(length, delay, notices, tmp_path, capsys):
     lirpg.train(tiny(unruly(length=length), {"env.reward_delay": delay}, run_dir=tmp_path))
     assert capsys.readouterr().err.count("no episode has ended in 40 steps") == notices
+
+
+def test_a_run_in_which_no_episode_ends_still_has_its_curve(tmp_path, monkeypatch):
+    monkeypatch.setattr("lirpg.runs.curve.draw", draw)
+    lirpg.train(tiny(unruly(length=0), run_dir=tmp_path, total_steps=16))
+    assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(("length", "notices"), [(0, 1), (20, 0)])
