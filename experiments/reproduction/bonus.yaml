@@ -1,4 +1,4 @@
-# The live bonus at its tuned value, on the tasks where that is not 0.01.
+# The live bonus at its tuned value on Walker2d.
 name: bonus
 method: grid
 metric: {name: final_return, goal: maximize}
