@@ -1,4 +1,4 @@
-# The live bonus at its tuned value on Walker2d.
+# The live bonus at its tuned value on each task.
 name: bonus
 method: grid
 metric: {name: final_return, goal: maximize}
@@ -6,6 +6,8 @@ command: ["${env}", "${interpreter}", -m, lirpg, train, "${args}"]
 parameters:
   preset:
     values:
+      - experiments/reproduction/arms/bonus-hopper.yaml
+      - experiments/reproduction/arms/bonus-cheetah.yaml
       - experiments/reproduction/arms/bonus-walker.yaml
   seed: {values: [0, 1, 2, 3, 4]}
   eval_every: {value: 0}
