@@ -29,7 +29,7 @@ def test_every_program_stays_on_the_device_of_its_arguments(name):
         programs = rehearse(state) + collector.envs.examples(state.learner)
     for model in state.models.values():
         model.networks[0].module.to("meta")
-        model.networks[0]._weights = list(model.networks[0].module.parameters())
+        model.networks[0].layout.weights = list(model.networks[0].module.parameters())
     for program, arguments in programs:
         results = leaves(program(*mapped(lambda x: x.to("meta"), arguments)))
         assert results and all(result.is_meta for result in results), program.name

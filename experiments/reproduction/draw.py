@@ -75,9 +75,9 @@ COLOUR |= {"A2C": COLOUR[PPO], "A2C with LIRPG": COLOUR[INTRINSIC]}
 FIGURES: dict[str, tuple[str, Sequence[str], Collection[str]]] = {
     "reproduction-paper": ("The paper's four arms, and DDPG", MAIN, (*ARMS, "DDPG")),
     "reproduction": ("Our presets", MAIN, COLOUR.keys() - {BONUS, MIXED, "DDPG"}),
-    "reproduction-delays": ("Longer delays", tuple(DELAYS.values()), METHODS),
-    "reproduction-others": ("Other bodies", OTHERS, METHODS),
-    "reproduction-minatar": ("MinAtar, in place of Atari", GAMES, METHODS),
+    "reproduction-delays": ("Longer delays", tuple(DELAYS.values()), COLOUR),
+    "reproduction-others": ("Other bodies", OTHERS, COLOUR),
+    "reproduction-minatar": ("MinAtar, in place of Atari", GAMES, COLOUR),
 }
 
 Results = dict[str, dict[str, Result]]  # by task, then method

@@ -44,7 +44,8 @@ class Layout:
 
     def __init__(self, module: nn.Module) -> None:
         named = trainable(module)
-        self.module, self.sizes = module, [p.numel() for p in named.values()]
+        self.module, self.weights = module, list(named.values())
+        self.sizes = [p.numel() for p in self.weights]
         self._forms = {name: (p.shape, p.dtype) for name, p in named.items()}
         # Each place is named once. torch's own tying does not restore a submodule with two names.
         names = {id(p): name for name, p in named.items()}
@@ -61,6 +62,11 @@ class Layout:
             name: x.view(shape) if dtype == own else x.view(shape).to(dtype)
             for (name, (shape, dtype)), x in pieces
         }
+
+    @torch.no_grad()
+    def write(self, params: Tensor) -> None:
+        for weight, piece in zip(self.weights, params.split(self.sizes), strict=True):
+            weight.copy_(piece.view_as(weight))
 
     def call(self, pieces: dict[str, Tensor], args: Any, kwargs: Any) -> Any:
         places = {place: pieces[name] for place, name in self._places.items()}
@@ -89,8 +95,5 @@ class _Method(nn.Module):
 
 def commit(module: nn.Module, state: State) -> State:
     """Write θ′ into `module`, and return the state with its graph cut, for the next step."""
-    with torch.no_grad():
-        pieces = Layout(module).unflatten(state.params).values()
-        for weight, piece in zip(trainable(module).values(), pieces, strict=True):
-            weight.copy_(piece)
+    Layout(module).write(state.params)
     return tracked(state)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lirpg.meta.functional import Layout, State, flatten, trainable
+from lirpg.meta.functional import Layout, State, flatten
 from lirpg.meta.optimizers import Optimizer
 from lirpg.rows import Rows, row, with_row
 from lirpg.trees import joined
@@ -18,7 +18,7 @@ class Network:
     def __init__(self, module: nn.Module, optimizer: Optimizer) -> None:
         # An update is a pure function, so there is no dropout and no running batch statistic.
         self.module, self.optimizer = module.eval(), optimizer
-        self.layout, self._weights = Layout(module), list(trainable(module).values())
+        self.layout = Layout(module)
         self.written: Any = None  # what the module's own weights were last copied from
         self.on_call: Callable[[dict[str, Tensor]], None] | None = None  # for a check to watch
 
@@ -37,10 +37,8 @@ class Network:
             self.on_call(pieces)
         return self.layout.call(pieces, args, kwargs)
 
-    @torch.no_grad()
     def write(self, params: Tensor) -> None:
-        for weight, piece in zip(self._weights, params.split(self.layout.sizes), strict=True):
-            weight.copy_(piece.view_as(weight))
+        self.layout.write(params)
         self.written = params
 
 

@@ -181,7 +181,7 @@ class OwnEta(Network):
     def _outside(self, grad: Tensor, *parts: Any) -> list[tuple[Tensor, bool]]:
         """Each piece of a gradient, and whether it is of none of these modules."""
         inside = {id(p) for part in parts if part for p in part.parameters()}
-        pieces = zip(self.layout.unflatten(grad).values(), self._weights, strict=True)
+        pieces = zip(self.layout.unflatten(grad).values(), self.layout.weights, strict=True)
         return [(piece.flatten(), id(weight) not in inside) for piece, weight in pieces]
 
     def metrics(self, gradient: Tensor) -> Metrics:
