@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from experiments.studies.cells import with_t_interval
 from experiments.studies.estimators import run
 from experiments.studies.weights import draw as weights
 from experiments.studies.weights.run import rows
@@ -15,16 +14,16 @@ TITLES = weights.TASKS | {
 
 
 def table() -> Table:
-    """The frozen weights' score, and each estimator's gain over them, paired by seed."""
+    """Each other estimator's lead over `unroll`, paired by seed."""
     found: dict[str, dict[str, np.ndarray]] = {}
     for task in run.TASKS:
-        scores = weights.scores(task, "scrambled")
-        found[task] = {"frozen": scores.frozen.to_numpy(), "unroll": scores.learned.to_numpy()}
+        found[task] = {"unroll": weights.scores(task, "scrambled").learned.to_numpy()}
     for row in rows(run.RESULTS):
         found.setdefault(row["task"], {})[row["arm"]] = np.array(row["scores"])
-    lines = []
+    lines, others = [], [arm for arm in run.ARMS if arm not in ("frozen", "unroll")]
     for task, arms in found.items():
-        (title, _, decimals), frozen = TITLES[task], arms["frozen"]
-        gains = [weights.gain(arms[arm] - frozen, decimals) for arm in run.ARMS[1:]]
-        lines.append([title, with_t_interval(frozen, decimals), *gains])
-    return Table(["Task", "Frozen", *run.ARMS[1:]], lines, range(1, 1 + len(run.ARMS)))
+        title, _, decimals = TITLES[task]
+        leads = (weights.gain(arms[arm] - arms["unroll"], decimals) for arm in others)
+        lines.append([title, *leads])
+    header = ["Task", *(f"{arm} less unroll" for arm in others)]
+    return Table(header, lines, range(1, len(header)))
