@@ -30,8 +30,8 @@ def worth_compiling(config: Config, members: int = 1, team: int = 1) -> bool:
         return config.compile
     if config.device != "cpu":
         return False
-    if config.lifetime.episodes:  # the compiler gains nothing on many small convolutions
-        return config.total_steps >= _REPAYING_LIFETIME_STEPS and config.lifetime.agent != "cnn"
+    if config.lifetime.episodes:
+        return config.total_steps >= _REPAYING_LIFETIME_STEPS
     steps = config.total_steps // team
     actions, updates = (
         steps / config.env.num_envs,

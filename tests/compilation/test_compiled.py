@@ -119,9 +119,10 @@ def test_with_no_compiler_auto_falls_back_and_true_refuses(tmp_path, monkeypatch
     assert capsys.readouterr().err.count("no C++ compiler") == 1
 
 
-def test_auto_compiles_only_a_long_run():
-    assert worth_compiling(lirpg.load_config("quickstart"))
-    assert not worth_compiling(lirpg.load_config("quickstart", {"total_steps": 10_000}))
+@pytest.mark.parametrize("preset", ["quickstart", "paper/lifetime-abc"])
+def test_auto_compiles_only_a_long_run(preset):
+    assert worth_compiling(lirpg.load_config(preset))
+    assert not worth_compiling(lirpg.load_config(preset, {"total_steps": 10_000}))
 
 
 @pytest.mark.parametrize("damage", ["flip", "cut", "no checksum"])
