@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,6 +15,8 @@ with suppress(ImportError):
     import submitit  # noqa: F401
 
 os.environ["WANDB_ERROR_REPORTING"] = "false"
+_PATHS = str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
 torch.set_num_threads(1)
 # A shell's background job ignores Ctrl-C, and the commands that we interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -36,11 +39,14 @@ def no_curve(monkeypatch):
 
 @pytest.fixture
 def quick_build(monkeypatch):
-    """Optimising torch's C++ around the kernels is half of a build, and changes no number."""
+    """Optimising torch's C++ around the kernels is half of a build, and changes no number.
+
+    Nor does torch need to try the compiler on each of the CPU's sets of instructions first.
+    """
     from torch._inductor import config
 
     monkeypatch.setenv("LIRPG_CACHE_DIR", str(folder() / "tests"))
-    with config.patch({"aot_inductor.compile_wrapper_opt_level": "O0"}):
+    with config.patch({"aot_inductor.compile_wrapper_opt_level": "O0", "cpp.vec_isa_ok": True}):
         yield
 
 

@@ -282,20 +282,20 @@ def filled(page: str, results: Results, folder: Path) -> str:
             if name in names
         )
 
-    blocks = {
-        "arms": images({"reproduction-paper"}, "figures"),
-        "curves": images(FIGURES.keys() - {"reproduction-paper"}, "../../docs/figures"),
-        "means": means_table(results).markdown(),
-        "leads": leads_table(results).markdown(),
-        "tuning": tuning_table(folder).markdown(),
-        "official": official_table(results).markdown(),
-        "returns": returns_table(results).markdown(),
-        "aggregate": aggregate_table(results).markdown(),
-        "progress": progress_table(folder).markdown(),
+    blocks: dict[str, Callable[[], str]] = {
+        "arms": lambda: images({"reproduction-paper"}, "figures"),
+        "curves": lambda: images(FIGURES.keys() - {"reproduction-paper"}, "../../docs/figures"),
+        "means": lambda: means_table(results).markdown(),
+        "leads": lambda: leads_table(results).markdown(),
+        "tuning": lambda: tuning_table(folder).markdown(),
+        "official": lambda: official_table(results).markdown(),
+        "returns": lambda: returns_table(results).markdown(),
+        "aggregate": lambda: aggregate_table(results).markdown(),
+        "progress": lambda: progress_table(folder).markdown(),
     }
 
     def block(match: re.Match[str]) -> str:
-        return f"<!-- {match[1]} -->\n\n{blocks[match[1]]}\n<!-- end -->"
+        return f"<!-- {match[1]} -->\n\n{blocks[match[1]]()}\n<!-- end -->"
 
     return re.sub(r"<!-- (\w+) -->.*?<!-- end -->", block, page, flags=re.DOTALL)
 

@@ -37,6 +37,14 @@ class Guess(Game):
         return self.np_random.normal() if self.noise else right, False, info
 
 
+SIMULATORS = []  # those that this process has made
+
+
+def guesses(num_envs):
+    SIMULATORS.append(gym.vector.SyncVectorEnv([Guess] * num_envs))
+    return SIMULATORS[-1]
+
+
 class Cliff(Game):
     """A step pays 1. A leap pays 0.5 more and ends the episode, so the best return is 8."""
 

@@ -12,7 +12,7 @@ import lirpg
 from lirpg.cli import main
 from lirpg.tuning import stages
 from lirpg.tuning.result import finding, interval
-from tests.envs import batched
+from tests.rewards.games import SIMULATORS
 from tests.tools import flags, tiny
 
 GUESS = {"env.factory": "tests.rewards.games:Guess", "intrinsic.extrinsic_weight": 0}
@@ -128,10 +128,9 @@ def test_episodes_that_began_too_late_for_a_long_one_to_end_are_not_scored(tmp_p
 
 
 def test_each_run_of_a_batched_simulator_has_a_process_of_its_own(tmp_path):
-    batched.MADE.clear()
-    keys = {"env.vector_factory": "tests.envs.batched:make", "terms.cost": {}, "env.num_envs": 3}
-    config = lirpg.load_config(None, keys | {"total_steps": 96, "ppo.rollout_steps": 32})
-    assert len(lirpg.tune(config, tmp_path, budget=6).scores["own"]) == 2 and not batched.MADE
+    keys = {"env.vector_factory": "tests.rewards.games:guesses", "terms.right": {}}
+    config = lirpg.load_config(None, keys | {"total_steps": 64, "ppo.rollout_steps": 64})
+    assert len(lirpg.tune(config, tmp_path, budget=6).scores["own"]) == 2 and not SIMULATORS
 
 
 @pytest.mark.parametrize(
