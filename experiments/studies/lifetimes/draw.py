@@ -48,20 +48,28 @@ def figure():
 
 def paper_figure():
     rows = pd.read_json(HERE / "paper.jsonl", lines=True)
-    drawing = Figure(figsize=(6.4, 2.6))
-    training, life = drawing.subplots(1, 2)
-    steps, returns = np.transpose(rows.curve[0])
-    training.plot(steps / steps[-1] * rows.outer_steps[0], returns, color=COLOURS[0])
-    training.set(xlabel="Outer step", ylabel="Mean return of an episode", ylim=(-0.05, 0.42))
-    shown = rows[rows.rate.isna() | rows.rate.isin([0.1, 1])]
+    drawing = Figure(figsize=(7.5, 2.9))
+    training, life, choice = drawing.subplots(1, 3)
+    shown = rows[(rows.arm == "learned") | (rows.rate == 1)]
     for colour, row in zip(COLOURS, shown.itertuples(), strict=False):
-        name = DRAWN[row.arm] + f", rate {row.rate:g}" * (row.arm != "learned")
-        life.plot(range(1, len(row.episodes) + 1), row.episodes, color=colour, label=name)
-    life.set(xlabel="Episode of a life", ylim=training.get_ylim())
+        name = f"Extrinsic, rate {row.rate:g}"
+        if row.arm == "learned":
+            name = f"Learned, outer entropy {row.entropy:g}"
+            steps, returns = np.transpose(row.curve)
+            smooth = pd.Series(returns).rolling(10, min_periods=1).mean()
+            training.plot(steps / steps[-1] * row.outer_steps, smooth, color=colour)
+        episodes = range(1, len(row.episodes) + 1)
+        life.plot(episodes, row.episodes, color=colour, label=name)
+        choice.plot(episodes, row.a_if_best, color=colour)
+        choice.plot(episodes, row.a_if_not, color=colour, ls="--")
+    training.set(xlabel="Outer step", ylabel="Mean return of an episode", ylim=(-0.05, 0.44))
+    life.set(xlabel="Episode of a life", ylabel="Return", ylim=training.get_ylim())
+    choice.set(xlabel="Episode of a life", ylabel="Share that take A", ylim=(-0.03, 1.03))
     for axes in (training, life):
-        for level, name in ((0.25, "always C"), (0.396, "always the best object")):
+        for level in (0.25, 0.396):
             axes.axhline(level, color="grey", lw=0.8, ls=":")
-            axes.text(0.02, level + 0.008, name, size=7, transform=axes.get_yaxis_transform())
+    for style, name in (("-", "A is the best object"), ("--", "C is the best object")):
+        choice.plot([], [], color="black", ls=style, label=name)
     drawing.legend(loc="outside lower center", ncols=3)
     return drawing
 
