@@ -194,7 +194,7 @@ def leads_table(results: Results) -> Table:
             for other in (PPO, BONUS)
         )
         rows.append([task, *leads])
-    return Table(["Task", "Less PPO", "Less the live bonus"], rows)
+    return Table(["Task", "Over PPO", "Over the live bonus"], rows)
 
 
 def official_table(results: Results) -> Table:
