@@ -1,4 +1,5 @@
 # Zheng et al. (2020) on Random ABC: CNN agents, an LSTM reward and 200,000 outer steps
+# In a shorter run, raise lifetime.entropy_coef to 0.1, or every agent settles on C.
 algo: a2c
 total_steps: 307_200_000
 log_every: 100_000

@@ -50,18 +50,21 @@ def paper_figure():
     rows = pd.read_json(HERE / "paper.jsonl", lines=True)
     drawing = Figure(figsize=(7.5, 2.9))
     training, life, choice = drawing.subplots(1, 3)
-    shown = rows[(rows.arm == "learned") | (rows.rate == 1)]
-    for colour, row in zip(COLOURS, shown.itertuples(), strict=False):
-        name = f"Extrinsic, rate {row.rate:g}"
-        if row.arm == "learned":
-            name = f"Learned, outer entropy {row.entropy:g}"
+    learned = rows[rows.arm == "learned"].groupby("entropy")
+    arms = {f"Learned, outer entropy {entropy:g}": seeds for entropy, seeds in learned}
+    arms["Extrinsic, rate 1"] = rows[rows.rate == 1]
+    for colour, (name, seeds) in zip(COLOURS, arms.items(), strict=False):
+        for row in seeds.dropna(subset="curve").itertuples():
             steps, returns = np.transpose(row.curve)
             smooth = pd.Series(returns).rolling(10, min_periods=1).mean()
-            training.plot(steps / steps[-1] * row.outer_steps, smooth, color=colour)
-        episodes = range(1, len(row.episodes) + 1)
-        life.plot(episodes, row.episodes, color=colour, label=name)
-        choice.plot(episodes, row.a_if_best, color=colour)
-        choice.plot(episodes, row.a_if_not, color=colour, ls="--")
+            training.plot(steps / steps[-1] * row.outer_steps, smooth, color=colour, lw=0.8)
+        earned, if_best, if_not = np.mean(
+            seeds[["episodes", "a_if_best", "a_if_not"]].to_numpy().tolist(), axis=0
+        )
+        episodes = range(1, len(earned) + 1)
+        life.plot(episodes, earned, color=colour, label=name)
+        choice.plot(episodes, if_best, color=colour)
+        choice.plot(episodes, if_not, color=colour, ls="--")
     training.set(xlabel="Outer step", ylabel="Mean return of an episode", ylim=(-0.05, 0.44))
     life.set(xlabel="Episode of a life", ylabel="Return", ylim=training.get_ylim())
     choice.set(xlabel="Episode of a life", ylabel="Share that take A", ylim=(-0.03, 1.03))

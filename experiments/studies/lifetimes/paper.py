@@ -14,8 +14,8 @@ from lirpg.engine.new_lives import lived_out, new_lives
 from lirpg.trees import joined, mapped
 
 LIVES, RATES, STEPS_IN_AN_OUTER_STEP = 640, (0.03, 0.1, 0.3, 1.0), 64 * 24
-# The outer loss's entropy weight, and the number of outer steps. The first weight is the paper's.
-LEARNED = {0.01: 20_000, 0.1: 7000}
+# The outer loss's entropy weight, the outer steps and the seed. The first weight is the paper's.
+LEARNED = [(0.01, 20_000, 0), *((0.1, 7000, seed) for seed in range(3))]
 FIXED = {"total_steps": 1}  # a reward that learns nothing only needs scoring
 
 
@@ -48,12 +48,14 @@ def row(arm, folder, **more):
 
 
 def rows(root):
-    for entropy, outer_steps in LEARNED.items():
+    for entropy, outer_steps, seed in LEARNED:
         steps = outer_steps * STEPS_IN_AN_OUTER_STEP
-        keys = {"lifetime.entropy_coef": entropy, "total_steps": steps}
-        folder = trained(root / f"learned-{entropy}", keys)
+        keys = {"lifetime.entropy_coef": entropy, "total_steps": steps, "seed": seed}
+        folder = trained(root / f"learned-{entropy}-{seed}", keys)
         curve = lirpg.load_metrics(folder)[["step", "final_return"]].round(3).to_numpy().tolist()
-        yield row("learned", folder, entropy=entropy, outer_steps=outer_steps, curve=curve)
+        yield row(
+            "learned", folder, entropy=entropy, seed=seed, outer_steps=outer_steps, curve=curve
+        )
     yield row("frozen", trained(root / "frozen", FIXED | {"meta.frozen": True}))
     for rate in RATES:
         keys = FIXED | {"intrinsic.kind": "none", "a2c.lr": rate}
